@@ -23,8 +23,8 @@ WORST = f32(40.0**2)  # the squared error at which a pixel counts as an outlier
 SETTLED = f32(1.3**2)  # a mean squared error that noise explains
 LOST = f32(7.0**2)  # a mean squared error that sends a pixel searching
 WINDOW = np.array([0.35, 0.8, 1.0, 0.8, 0.35], np.float32)
-STIFFNESS = f32(40.0)
-HOPELESS = f32(0.99) * WORST
+STIFFNESS = f32(40.0)  # λ in `_descend`, for shifts in wide pixels
+HOPELESS = f32(0.99) * WORST  # a mean squared error of outliers alone, which no search will mend
 RUN = 16  # pixels that one vector holds
 
 
@@ -39,16 +39,15 @@ def grid(height: int, width: int) -> Array:
     return np.ascontiguousarray(np.mgrid[:height, :width][::-1].transpose(1, 2, 0), np.float32)
 
 
-def advect(values: Array, flow: Array, scale: int) -> Array:
-    """Move the previous frame's per-pixel `values` along with the scene."""
-    source = grid(*flow.shape[:2]) + flow * (1 / scale)
-    return cv2.remap(values, source, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
-
-
-def pull(image: Array, flow: Array) -> Array:
+def pull(image: Array, flow: Array, interpolation: int = cv2.INTER_LINEAR) -> Array:
     """Sample `image` at each pixel plus its `flow`, in pixels."""
     where = grid(*flow.shape[:2]) + flow
-    return cv2.remap(image, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(image, where, None, interpolation, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+
+def advect(values: Array, flow: Array, scale: int) -> Array:
+    """Move the previous frame's per-pixel `values` along with the scene. `flow` is in output pixels."""
+    return pull(values, flow * (1 / scale), cv2.INTER_NEAREST)
 
 
 def field_of(homography: Array, shape: tuple[int, ...], scale: int) -> Array:
@@ -104,10 +103,8 @@ def _local_cost(wide: Array, guide: Array, field: Array, lanes: tuple[int, ...])
     errors = np.zeros((height + 2, width + 2), np.float32)
     for y in range(height):
         for x in range(width):
-            seen = _sample(
-                guide, f32(PAD + scale * x) + field[y, x, 0], f32(PAD + scale * y) + field[y, x, 1]
-            )
-            error = (seen[0] - wide[y, x]) ** 2
+            u, v = f32(PAD + scale * x) + field[y, x, 0], f32(PAD + scale * y) + field[y, x, 1]
+            error = (_sample(guide, u, v)[0] - wide[y, x]) ** 2
             errors[y + 1, x + 1] = error if error < WORST else WORST
     cost = np.zeros((height, width), np.float32)
     for y in range(height):
@@ -190,15 +187,12 @@ def _descend(
                     error = gx = gy = f32(0)
                 weight = f32(1) / (f32(1) + error * error * f32(1 / 400))
                 target, row, at = weight * (gx * dx + gy * dy - error), y + 2, x + 2
-                terms[row, 0, at], terms[row, 3, at] = (
-                    weight * gx * gx + stiffness,
-                    gx * target + stiffness * dx,
-                )
-                terms[row, 2, at], terms[row, 4, at] = (
-                    weight * gy * gy + stiffness,
-                    gy * target + stiffness * dy,
-                )
-                terms[row, 1, at], terms[row, 5, at], terms[row, 6, at] = weight * gx * gy, dx, dy
+                terms[row, 0, at] = weight * gx * gx + stiffness
+                terms[row, 1, at] = weight * gx * gy
+                terms[row, 2, at] = weight * gy * gy + stiffness
+                terms[row, 3, at] = gx * target + stiffness * dx
+                terms[row, 4, at] = gy * target + stiffness * dy
+                terms[row, 5, at], terms[row, 6, at] = dx, dy
         for y in range(height):
             solved_from = -RUN
             for x in range(width):

@@ -5,10 +5,11 @@ import numpy as np
 
 from engram_host import camera
 from engram_host.alignment import field_of
-from engram_host.observations import Array, Box
+from engram_host.observations import Array, Box, size_of
 from engram_host.picture import Picture, shrink, to_luma
 
 RECOGNISED = 5.0  # the median error, in grey levels, below which a stored mosaic is this scene
+STILL, MOVING = 1, 2  # what a pixel that is laid on the mosaic shows; 0 is nothing
 
 
 def _structure(luma: Array) -> Array:
@@ -45,17 +46,15 @@ class Background:
     def absorb(self, image: Array, box: Box, moving: Array) -> None:
         """Add a glimpse. Where it shows something `moving`, it fills only what was unknown."""
         placed = camera.in_output_pixels(self.view, self.scale) @ camera.shift(box.x, box.y)
-        self._project(image, placed, None, moving)
+        self._project(image, placed, np.where(moving, np.uint8(MOVING), np.uint8(STILL)))
 
     def snapshot(self) -> tuple[Array, Array] | None:
         """The known part of the mosaic, and which of its blocks are wholly known."""
         known = shrink(self.picture.known(self.picture.box), self.scale) > 0.999
         box = Box(*cv2.boundingRect(known.view(np.uint8)))
-        return (
-            (self.picture.image()[box.scaled(self.scale).slices].copy(), known[box.slices])
-            if box.area
-            else None
-        )
+        if not box.area:
+            return None
+        return self.picture.image()[box.scaled(self.scale).slices].copy(), known[box.slices]
 
     def recognise(self, wide: Array, image: Array, known: Array) -> bool:
         """Take up a stored `snapshot` if the wide luma shows the same place."""
@@ -75,25 +74,20 @@ class Background:
 
     def _adopt(self, image: Array, known: Array, view: Array) -> None:
         self.clear()
-        self._project(
-            image, camera.in_output_pixels(self._home @ camera.inverse(view), self.scale), known, None
-        )
+        placed = camera.in_output_pixels(self._home @ camera.inverse(view), self.scale)
+        self._project(image, placed, known.astype(np.uint8))
 
-    def _project(self, image: Array, placed: Array, known: Array | None, moving: Array | None) -> None:
-        height, width = image.shape[:2]
-        corners = np.array([[[0, 0], [width - 1, 0], [0, height - 1], [width - 1, height - 1]]], np.float64)
-        outline = np.rint(cv2.perspectiveTransform(corners, placed).clip(-1e6, 1e6)).astype(np.int32)
-        box = Box(*cv2.boundingRect(outline)).overlap(self.picture.box)
+    def _project(self, image: Array, placed: Array, shows: Array) -> None:
+        """Lay `image` on the mosaic through the homography `placed`. `shows` is 0, STILL or MOVING."""
+        box = Box(*cv2.boundingRect(camera.corners_of(image, placed))).overlap(self.picture.box)
         if not box.area:
             return
         matrix: Array = camera.shift(-box.x, -box.y) @ placed
-        size = box.width, box.height
-        state: Array = np.ones((height, width), np.uint8) if known is None else known.astype(np.uint8)
-        state = state if moving is None else cv2.add(state, moving)
-        if size != (width, height) or not np.allclose(matrix, np.eye(3), atol=1e-6):
+        if box.size != size_of(image) or not np.allclose(matrix, np.eye(3), atol=1e-6):
             image = cv2.warpPerspective(
-                image, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+                image, matrix, box.size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
             )
-            state = cv2.warpPerspective(state, matrix, size, flags=cv2.INTER_NEAREST)
-        self.picture.paste(image, box.x, box.y, (state == 1) | ((state == 2) & ~self.picture.known(box)))
+            shows = cv2.warpPerspective(shows, matrix, box.size, flags=cv2.INTER_NEAREST)
+        fills_gap = (shows == MOVING) & ~self.picture.known(box)
+        self.picture.paste(image, box.x, box.y, (shows == STILL) | fills_gap)
         self.is_empty = False

@@ -21,9 +21,20 @@ def inverse(homography: Array) -> Array:
     return cv2.invert(homography)[1]
 
 
+def to_output(scale: int) -> Array:
+    """The map from the centre of a wide pixel to output pixels."""
+    return shift((scale - 1) / 2, (scale - 1) / 2) @ np.diag([scale, scale, 1.0])
+
+
 def in_output_pixels(homography: Array, scale: int) -> Array:
-    zoom = shift((scale - 1) / 2, (scale - 1) / 2) @ np.diag([scale, scale, 1.0])
-    return zoom @ homography @ inverse(zoom)
+    return to_output(scale) @ homography @ inverse(to_output(scale))
+
+
+def corners_of(image: Array, placed: Array) -> Array:
+    """The output pixels, (4, 2), at which a homography puts an image's corner pixels."""
+    right, bottom = image.shape[1] - 1, image.shape[0] - 1
+    corners = np.array([[[0, 0], [right, 0], [0, bottom], [right, bottom]]], np.float64)
+    return np.rint(cv2.perspectiveTransform(corners, placed)[0].clip(-1e6, 1e6)).astype(np.int32)
 
 
 def distance(first: Array, second: Array, shape: tuple[int, ...]) -> float:
@@ -92,7 +103,6 @@ def fit(wide: Array, picture: Picture, homography: Array, steps: int = 2) -> tup
         # No BLAS here either: see `inverse`.
         normal, pull = np.einsum("in,jn->ij", weighted, slopes), np.einsum("in,n->i", weighted, error)
         update = cv2.solve(normal + 300 * np.eye(8), pull[:, None].astype(np.float64))[1] / side
-        homography = (
-            homography @ inverse(centred) @ (np.eye(3) + np.append(update, 0).reshape(3, 3)) @ centred
-        )
+        correction = np.eye(3) + np.append(update, 0).reshape(3, 3)
+        homography = homography @ inverse(centred) @ correction @ centred
     return homography / homography[2, 2], typical

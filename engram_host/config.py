@@ -16,6 +16,7 @@ class Config:
     scale: output pixels to a wide pixel, along each side.
     weights: a file from `video train`; by default the shipped one for `scale`.
     device: a torch device; by default a GPU if there is one.
+    detector: what finds instances in the wide frames.
     policy, budget: where to ask for glimpses, and their share of all output pixels.
     entries_per_instance, memory_mb: the bounds of the engram memory.
     association: "random" picks any entry of the instance, and "anywhere" any entry at all.
@@ -50,5 +51,6 @@ class Config:
             raise InputError(f"the budget is a share above 0 and up to 1, such as 0.05, not {self.budget}")
         if not 1 <= self.rate <= 64:
             raise InputError(f"the rate is from 1 to 64 output frames to a wide frame, not {self.rate}")
-        if self.entries_per_instance < 0 or not self.memory_mb >= 0:
-            raise InputError("the memory's bounds cannot be negative")
+        for name in ("entries_per_instance", "memory_mb"):
+            if not getattr(self, name) >= 0:
+                raise InputError(f"{name} must be 0 or more, not {getattr(self, name)}")

@@ -30,7 +30,7 @@ from lava_esr.simd import (
     store,
     take_ticket,
     where,
-)  # fmt: skip
+)
 from lava_esr.threads import share_work
 
 GROUP = 32
@@ -68,9 +68,9 @@ class CpuFuser:
         self._read = _packed(torch.cat([each.weight.T for each in readers])), _packed(fuser.read_cues.bias)
         self._down = _packed(down.weight.permute(2, 3, 1, 0)), _packed(down.bias)
         self._up = _packed(up.weight.permute(2, 3, 0, 1)), _packed(up.bias)
-        self._heads = tuple(
-            _packed(torch.cat([*parts], -1))
-            for parts in zip(*((h.weight.T, h.bias) for h in fuser.heads), strict=True)
+        self._heads = (
+            _packed(torch.cat([head.weight.T for head in fuser.heads], 1)),
+            _packed(torch.cat([head.bias for head in fuser.heads])),
         )
         self._stages = [
             [_filters(block) for block in blocks] for blocks in ([fuser.encode], coarse, fuser.decode)
@@ -79,7 +79,7 @@ class CpuFuser:
 
     def __call__(self, slopes: Tensor, details: Tensor, cues: Tensor) -> tuple[Tensor, Tensor]:
         """As `Fuser.forward`, for a batch of one frame that is at least 4 pixels wide."""
-        inputs = cues[0].numpy(), slopes[0].numpy(), details[:, 0].numpy()
+        cue_map, slope_map, detail_maps = cues[0].numpy(), slopes[0].numpy(), details[:, 0].numpy()
         size = height, width = cues.shape[1], cues.shape[2]
         if width < 4:
             raise ValueError("the kernels take four pixels at a time")
@@ -90,14 +90,14 @@ class CpuFuser:
                 size: [aligned_zeros((h + 5, w + 4 * TILES + 2, c), np.float32) for (h, w), c in shapes]
             }
         fine, spare, coarse, coarse_spare = self._maps[size]
-        luma, trust = np.empty_like(inputs[1]), np.empty(size, np.float32)
-        _run(_read, *inputs, *self._read, fine)
+        luma, trust = np.empty_like(slope_map), np.empty(size, np.float32)
+        _run(_read, cue_map, slope_map, detail_maps, *self._read, fine)
         self._residuals(0, fine, spare, size)
         _run(_down, fine, *self._down, coarse, half)
         self._residuals(1, coarse, coarse_spare, half)
         _run(_up, coarse, *self._up, fine, size)
         self._residuals(2, fine, spare, size)
-        _run(_blend, fine, *self._heads, inputs[0], inputs[2], luma, trust)
+        _run(_blend, fine, *self._heads, cue_map, detail_maps, luma, trust)
         return torch.from_numpy(luma)[None], torch.from_numpy(trust)[None]
 
     def _residuals(self, stage: int, features: Array, spare: Array, size: tuple[int, int]) -> None:
@@ -143,14 +143,15 @@ def _offset(features: Array, y: int, x: int) -> int:
 
 
 @inline
+def _load_three(source: Array, at: int, step: int) -> tuple[Vector, Vector, Vector]:
+    return load(source, at, 16), load(source, at + step, 16), load(source, at + 2 * step, 16)
+
+
+@inline
 def _spread_six(source: Array, at: int, step: int, target: Array, to: int, stride: int) -> None:
     """Bᵀ times six vectors."""
-    a, b, c = load(source, at, 16), load(source, at + step, 16), load(source, at + 2 * step, 16)
-    d, e, f = (
-        load(source, at + 3 * step, 16),
-        load(source, at + 4 * step, 16),
-        load(source, at + 5 * step, 16),
-    )
+    a, b, c = _load_three(source, at, step)
+    d, e, f = _load_three(source, at + 3 * step, step)
     even, odd, near, far = e - 4 * c, d - 4 * b, e - c, 2 * (d - b)
     store(target, to, 4 * (a - c) + near)
     _store_four(target, to + stride, stride, (even + odd, even - odd, near + far, near - far))
@@ -160,12 +161,8 @@ def _spread_six(source: Array, at: int, step: int, target: Array, to: int, strid
 @inline
 def _gather_six(source: Array, at: int, step: int) -> Four:
     """Aᵀ times six vectors."""
-    a, b, c = load(source, at, 16), load(source, at + step, 16), load(source, at + 2 * step, 16)
-    d, e, f = (
-        load(source, at + 3 * step, 16),
-        load(source, at + 4 * step, 16),
-        load(source, at + 5 * step, 16),
-    )
+    a, b, c = _load_three(source, at, step)
+    d, e, f = _load_three(source, at + 3 * step, step)
     return a + (b + c) + (d + e), (b - c) + 2 * (d - e), (b + c) + 4 * (d + e), (b - c) + 8 * (d - e) + f
 
 
@@ -210,15 +207,15 @@ def _convolve(
                     for i in range(min(4, width - x)):
                         at = _offset(target, top + j, x + i) + channel
                         value = load(tile, 96 * j + 16 * i, 16) + load(bias, channel, 16)
-                        store(
-                            target, at, value + load(target, at, 16) if adds else where(value > 0, value, 0)
-                        )
+                        value = value + load(target, at, 16) if adds else where(value > 0, value, 0)
+                        store(target, at, value)
 
 
 @kernel
 def _read(
     tickets: Array, cues: Array, slopes: Array, details: Array, weights: Array, bias: Array, target: Array
 ) -> None:
+    """target = `Fuser.read_cues` of the cues, plus `Fuser.read_blocks` of the slopes and each detail."""
     (height, width, known), count, channels = cues.shape, slopes.shape[2], len(bias)
     while True:
         y = take_ticket(tickets)
@@ -231,10 +228,8 @@ def _read(
                 sums = _product(_from_bias(bias, group), cues, pixel * known, known, known, weights, group)
                 sums = _product(sums, slopes, pixel * count, count, count, weights, known * channels + group)
                 for slot in range(LAYERS):
-                    at, start = (
-                        (slot * height * width + pixel) * count,
-                        (known + (slot + 1) * count) * channels,
-                    )
+                    at = (slot * height * width + pixel) * count
+                    start = (known + (slot + 1) * count) * channels
                     sums = _product(sums, details, at, count, count, weights, start + group)
                 _store_four(target, _offset(target, y, x) + group, channels, sums)
 
@@ -243,6 +238,7 @@ def _read(
 def _down(
     tickets: Array, fine: Array, weights: Array, bias: Array, coarse: Array, size: tuple[int, int]
 ) -> None:
+    """coarse = a 2×2 convolution of `fine` with stride 2. `size` is the coarse one."""
     (height, width), pair, channels = size, 2 * fine.shape[2], len(bias)
     while True:
         y = take_ticket(tickets)
@@ -262,6 +258,7 @@ def _down(
 def _up(
     tickets: Array, coarse: Array, weights: Array, bias: Array, fine: Array, size: tuple[int, int]
 ) -> None:
+    """fine += a transposed 2×2 convolution of `coarse` with stride 2. `size` is the fine one."""
     (height, width), depth, channels = size, coarse.shape[2], len(bias)
     four = np.empty(4 * GROUP, np.float32)
     while True:
@@ -272,12 +269,8 @@ def _up(
             for part in range(0, 2 * channels, GROUP):
                 x, group = left + part // channels, part % channels
                 at, start = _offset(coarse, y // 2, x // 2), (y % 2 * 2 + x % 2) * depth * channels + group
-                _store_four(
-                    four,
-                    0,
-                    GROUP,
-                    _product(_from_bias(bias, group), coarse, at, depth, depth, weights, start),
-                )
+                sums = _product(_from_bias(bias, group), coarse, at, depth, depth, weights, start)
+                _store_four(four, 0, GROUP, sums)
                 for i in range(min(4, (width - x + 1) // 2)):
                     at = _offset(fine, y, x + 2 * i) + group
                     store(fine, at, load(fine, at, GROUP) + load(four, i * GROUP, GROUP))
@@ -294,6 +287,7 @@ def _blend(
     luma: Array,
     trust: Array,
 ) -> None:
+    """The heads, and the chain of gates in `Fuser`'s equation."""
     (height, width, count), depth, outputs = luma.shape, features.shape[2], len(bias)
     heads, gates = np.empty(4 * outputs, np.float32), np.empty(16, np.float32)
     while True:

@@ -9,7 +9,7 @@ import torch
 
 from engram_host.observations import Array, Box
 from engram_host.picture import to_bytes
-from lava_esr.errors import ModelError
+from lava_esr.errors import ModelError, needs_extra
 
 MAX_INSTANCES = 64
 CONFIDENCE = 0.7
@@ -77,8 +77,8 @@ class Detr:
     """DETR gives boxes only. The mask is the box's moving part, or the whole box if little of it moves."""
 
     def __init__(self, device: torch.device, name: str = DETR) -> None:
-        import transformers
-
+        with needs_extra("video"):
+            import transformers
         try:
             self._processor = transformers.DetrImageProcessor.from_pretrained(name)
             model = transformers.DetrForObjectDetection.from_pretrained(
@@ -107,8 +107,8 @@ class MaskRcnn:
     """torchvision's Mask R-CNN with its COCO weights, or any `model` with the same outputs."""
 
     def __init__(self, device: torch.device, model: Any = None) -> None:
-        from torchvision.models.detection import maskrcnn_resnet50_fpn
-
+        with needs_extra("video"):
+            from torchvision.models.detection import maskrcnn_resnet50_fpn
         try:
             model = model or maskrcnn_resnet50_fpn(weights="DEFAULT", min_size=400, max_size=800)
         except OSError as error:

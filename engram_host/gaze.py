@@ -31,7 +31,10 @@ class Gaze:
         self._tile = Box(0, 0, side, side).overlap(view)
 
     def request(self, scene: Scene | None, activity: Array | None = None) -> list[Box]:
-        """Boxes for the frame after the scene's, in output pixels. `activity` marks where events fire."""
+        """Boxes for the frame after the scene's, in output pixels. `activity` marks where events fire.
+
+        Key frames need no scene.
+        """
         self._credit += self._income
         if self.config.policy == "keyframes" or scene is None:
             boxes = [self.view] if self._pay(self.view) else []
@@ -71,10 +74,9 @@ class Gaze:
         if activity is not None:
             unexplained[activity] *= 2
         while self._pay(tile):
-            sums = cv2.blur(unexplained, tile[2:], anchor=(0, 0))
-            x, y = cv2.minMaxLoc(
-                sums[: self.view.height - tile.height + 1, : self.view.width - tile.width + 1]
-            )[3]
+            sums = cv2.blur(unexplained, tile.size, anchor=(0, 0))
+            inside = sums[: self.view.height - tile.height + 1, : self.view.width - tile.width + 1]
+            x, y = cv2.minMaxLoc(inside)[3]
             boxes.append(tile.moved(x, y))
             unexplained[boxes[-1].slices] = -1
         return boxes

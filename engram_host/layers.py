@@ -37,9 +37,8 @@ class Layer:
         """Fill the layer, or its part `box`, wherever this explains the wide luma better."""
         x, y = (box.x, box.y) if box else (0, 0)
         planes = self.blocks, self.chroma, self.error, self.strain
-        _draw(
-            wide, picture.luma, picture.chroma, np.ascontiguousarray(field), x, y, (0,) * self.scale, *planes
-        )
+        lanes, field = (0,) * self.scale, np.ascontiguousarray(field)
+        _draw(wide, picture.luma, picture.chroma, field, x, y, lanes, *planes)
 
     def describe(
         self, wide: Array, base: Array, detail: Array, cues: Array, first: int, corrected: bool
@@ -49,9 +48,8 @@ class Layer:
         The detail is the layer less the bicubic `base`. If `corrected`, the layer's error is spread over it.
         """
         planes = self.blocks, self.chroma, self.error, self.strain
-        _describe(
-            wide, base, *planes, _spread(self.scale) * corrected, (0,) * self.scale, detail, cues, first
-        )
+        lanes, spread = (0,) * self.scale, _spread(self.scale) * corrected
+        _describe(wide, base, *planes, spread, lanes, detail, cues, first)
 
     def mismatch(self) -> Array:
         """The local mean of the squared error, with empty pixels at the veto level."""
@@ -59,10 +57,10 @@ class Layer:
 
 
 def recall_chroma(wide: Array, layers: list[Layer]) -> Array:
-    """Chroma at twice the wide size: from the layer that fits best, as far as it fits, else bicubic."""
+    """Chroma at twice the wide size: bicubic, with each layer in turn laid over it as far as it fits."""
     smooth = enlarge(np.ascontiguousarray(wide[..., 1:]), 2)
-    costs, chromas = tuple(layer.mismatch() for layer in layers), tuple(layer.chroma for layer in layers)
-    _mix_chroma(wide, costs, chromas, smooth)
+    for layer in layers:
+        _mix_chroma(wide, layer.mismatch(), layer.chroma, smooth)
     return smooth
 
 
@@ -97,17 +95,15 @@ def _draw(
             if np.isnan(error) or abs(error) >= abs(errors[y, x]):
                 continue
             errors[y, x], strain[y, x] = error, _strain(field, i, j, scale)
+            first = ((top + j) * blocks.shape[1] + left + i) * scale * scale
             for k in range(0, scale * scale, 16):
-                store(
-                    blocks, ((top + j) * blocks.shape[1] + left + i) * scale * scale + k, load(block, k, 16)
-                )
+                store(blocks, first + k, load(block, k, 16))
             line = 2 * colour.shape[1]
             for k in range(8):  # the middle of each quarter of the block
                 at = (int(v) + scale * (1 + k // 4 * 2) // 4) * line + k % 2
                 at += 2 * (int(u) + scale * (1 + k // 2 % 2 * 2) // 4)
-                chroma[y, x, k] = f32(0.5) * (f32(item(colour, at)) + f32(item(colour, at - line - 2))) - f32(
-                    128
-                )
+                pair = f32(item(colour, at)) + f32(item(colour, at - line - 2))
+                chroma[y, x, k] = f32(0.5) * pair - f32(128)
 
 
 @inline
@@ -117,9 +113,8 @@ def _strain(field: Array, x: int, y: int, scale: int) -> float:
     here = 2 * (y * width + x)
     for axis in range(here, here + 2):
         own = item(field, axis)
-        torn += abs(item(field, axis - 2 * (x > 0)) - own) + abs(
-            item(field, axis + 2 * (x < width - 1)) - own
-        )
+        left, right = item(field, axis - 2 * (x > 0)), item(field, axis + 2 * (x < width - 1))
+        torn += abs(left - own) + abs(right - own)
         torn += abs(item(field, axis - 2 * width * (y > 0)) - own)
         torn += abs(item(field, axis + 2 * width * (y < height - 1)) - own)
     return torn / (torn + f32(scale))
@@ -158,12 +153,20 @@ def _colour_error(wide: Array, chroma: Array, x: int, y: int, plane: int) -> flo
 
 
 @inline
+def _neighbour(plane: Array, x: int, y: int, k: int) -> tuple[int, int]:
+    """The row and column of the `k`th of the 3×3 pixels around (x, y), held inside the plane."""
+    height, width = plane.shape
+    row, column = min(max(y + k // 3 - 1, 0), height - 1), min(max(x + k % 3 - 1, 0), width - 1)
+    return index(row), index(column)  # type: ignore[return-value]
+
+
+@inline
 def _is_contradicted(wide: Array, errors: Array, x: int, y: int) -> bool:
     """Whether the layer has structure around (x, y) that the wide frame lacks: its errors vary far more
     than the wide pixels do."""
-    (height, width), own, seen = errors.shape, f32(0), f32(0)
+    own, seen = f32(0), f32(0)
     for k in range(9):
-        j, i = index(min(max(y + k // 3 - 1, 0), height - 1)), index(min(max(x + k % 3 - 1, 0), width - 1))
+        j, i = _neighbour(errors, x, y, k)
         if not np.isnan(errors[j, i]):
             own += (errors[j, i] - errors[y, x]) ** 2
             seen += (wide[j, i, 0] - wide[y, x, 0]) ** 2
@@ -187,11 +190,8 @@ def _describe(
                     out[k] = 0
                 continue
             for k in range(9):
-                other = errors[
-                    index(min(max(y + k // 3 - 1, 0), height - 1)),
-                    index(min(max(x + k % 3 - 1, 0), width - 1)),
-                ]
-                near[k] = other if abs(other) < VETO else error
+                j, i = _neighbour(errors, x, y, k)
+                near[k] = errors[j, i] if abs(errors[j, i]) < VETO else error
             for k in range(0, count, 16):
                 at = (y * width + x) * count + k
                 total = load(blocks, at, 16) - load(base, at, 16)
@@ -199,19 +199,20 @@ def _describe(
                     total = multiply_add(near[n], load(spread, n * count + k, 16), total)
                 store(detail, at, total * (1 / UNIT))
             hue = abs(_colour_error(wide, chroma, x, y, 0)) + abs(_colour_error(wide, chroma, x, y, 1))
-            out[0], out[1] = 1, f32(2) * error / (abs(error) + f32(12))
-            out[2], out[3], out[4] = f32(6) / (abs(error) + f32(3)), f32(6) / (hue + f32(6)), strain[y, x]
+            out[0] = 1  # the layer offers something here
+            out[1] = f32(2) * error / (abs(error) + f32(12))
+            out[2] = f32(6) / (abs(error) + f32(3))
+            out[3] = f32(6) / (hue + f32(6))
+            out[4] = strain[y, x]
 
 
 @kernel
-def _mix_chroma(wide: Array, costs: tuple[Array, ...], chromas: tuple[Array, ...], smooth: Array) -> None:
-    for layer in range(len(costs)):
-        cost, chroma = costs[layer], chromas[layer]
-        for y in range(wide.shape[0]):
-            for x in range(wide.shape[1]):
-                red, blue = _colour_error(wide, chroma, x, y, 0), _colour_error(wide, chroma, x, y, 1)
-                share = f32(1) - (cost[y, x] + f32(2) * (red * red + blue * blue)) * f32(1 / 64)
-                if share > 0:
-                    for k in range(8):
-                        at = 2 * y + k // 4, 2 * x + k // 2 % 2, k % 2
-                        smooth[at] += share * (chroma[y, x, k] + (blue if k % 2 else red) - smooth[at])
+def _mix_chroma(wide: Array, cost: Array, chroma: Array, smooth: Array) -> None:
+    for y in range(wide.shape[0]):
+        for x in range(wide.shape[1]):
+            red, blue = _colour_error(wide, chroma, x, y, 0), _colour_error(wide, chroma, x, y, 1)
+            share = f32(1) - (cost[y, x] + f32(2) * (red * red + blue * blue)) * f32(1 / 64)
+            if share > 0:
+                for k in range(8):
+                    at = 2 * y + k // 4, 2 * x + k // 2 % 2, k % 2
+                    smooth[at] += share * (chroma[y, x, k] + (blue if k % 2 else red) - smooth[at])

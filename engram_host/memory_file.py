@@ -30,6 +30,8 @@ def write_entries(
 
 def read_entries(path: PathLike, scale: int) -> Iterator[tuple[int, Array, Array, int]]:
     """Each entry's identity, image, mask and age in frames."""
+    if not Path(path).exists():
+        raise InputError(f"{path} does not exist; give a file from --save-memory")
     unreadable = InputError(f"{path} cannot be read as an engram memory; give a file from --save-memory")
     try:
         with safe_open(Path(path), "np") as file:

@@ -11,6 +11,7 @@ from safetensors.torch import save
 from torch import nn
 
 from engram_host.association import Associator
+from engram_host.events.between import EVENT_CUES
 from engram_host.paper import PaperNetwork
 from engram_host.synthesis import Fuser
 from lava_esr.errors import BackendError, ModelError
@@ -18,7 +19,6 @@ from lava_esr.files import PathLike, atomic_output
 
 VERSION = 1
 SHIPPED = Path(__file__).parent / "weights"
-EVENT_CUES = 20
 
 
 @dataclass
@@ -51,13 +51,8 @@ class Model:
     def doubled(self) -> "Model":
         """A start for twice the scale: each output pixel's weights go to the four that replace it."""
         model, side = Model(2 * self.scale, self.design), self.scale
-        parents = (
-            torch.arange(side * side)
-            .view(side, side)
-            .repeat_interleave(2, 0)
-            .repeat_interleave(2, 1)
-            .flatten()
-        )
+        block = torch.arange(side * side).view(side, side)
+        parents = block.repeat_interleave(2, 0).repeat_interleave(2, 1).flatten()
         for part in self.networks.keys() - {"single"}:
             state = self.networks[part].state_dict()
             for name, value in state.items():
@@ -80,6 +75,8 @@ class Model:
     def load(cls, path: PathLike | None, scale: int, *, may_double: bool = False) -> "Model":
         """Read a file, or the shipped weights for `scale`. With `may_double`, its scale may be half."""
         path = SHIPPED / f"engram-{scale}x.safetensors" if path is None else Path(path)
+        if not path.exists():
+            raise ModelError(f"{path} does not exist; give a file from video train")
         try:
             with safe_open(path, "pt") as file:
                 header = json.loads(file.metadata()["engram_weights"])
@@ -102,7 +99,10 @@ class Model:
 
 
 def choose_device(name: str | None) -> torch.device:
+    """The named device, or else a GPU if there is one."""
     try:
-        return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
-    except (RuntimeError, AssertionError) as error:
-        raise BackendError(f"the device {name} is not available; leave out --device, or use cpu") from error
+        probe = torch.zeros(1, device=name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        probe.cpu()  # some devices take tensors but hold no data
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise BackendError(f"the device {name or 'cuda'} is not available; pass --device cpu") from error
+    return probe.device

@@ -29,6 +29,10 @@ class Box(NamedTuple):
         return self.width * self.height
 
     @property
+    def size(self) -> Size:
+        return self.width, self.height
+
+    @property
     def slices(self) -> tuple[slice, slice]:
         return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)
 
@@ -40,6 +44,9 @@ class Box(NamedTuple):
 
     def moved(self, dx: int, dy: int) -> "Box":
         return Box(self.x + dx, self.y + dy, self.width, self.height)
+
+    def towards(self, other: "Box", share: float) -> "Box":
+        return Box(*(round(own + share * (theirs - own)) for own, theirs in zip(self, other, strict=True)))
 
     def overlap(self, other: "Box") -> "Box":
         """The common part, of area 0 if there is none."""

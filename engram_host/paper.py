@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from engram_host.layers import CUES
-from engram_host.synthesis import CONTEXT, LAYERS
+from engram_host.synthesis import BACKDROP, CONTEXT, INSTANCES, LAYERS
 
 WIDTH = 64
 
@@ -51,7 +51,7 @@ class PaperNetwork(nn.Module):
     def forward(self, slopes: Tensor, details: Tensor, cues: Tensor) -> tuple[Tensor, Tensor]:
         observed = slopes / 2 + 2 * cues[..., :1]  # the bicubic frame
         offered = [cues[..., CONTEXT + slot * CUES, None] > 0 for slot in range(LAYERS)]
-        detail = torch.where(offered[1], details[1], details[3])
+        detail = torch.where(offered[INSTANCES], details[INSTANCES], details[BACKDROP])
         pyramids = zip(self._encode(observed), self._encode(observed + detail), strict=True)
         flow: Tensor | None = None
         decoded: list[Tensor] = []
@@ -62,7 +62,7 @@ class PaperNetwork(nn.Module):
             joined = torch.cat([own, warp(recalled, flow), *(x[..., :height, :width] for x in decoded)], 1)
             decoded = [self.decoder[level](joined).relu()] if level < 3 else []
         luma = functional.pixel_unshuffle(self.head(joined), self.scale).permute(0, 2, 3, 1)
-        return luma.float(), (offered[1] | offered[3])[..., 0].float()
+        return luma.float(), (offered[INSTANCES] | offered[BACKDROP])[..., 0].float()
 
     def _encode(self, blocks: Tensor) -> list[Tensor]:
         """Features at four resolutions, coarsest first."""

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from engram_host.observations import Array, Box, Size
+from engram_host.observations import Array, Box, Size, size_of
 
 PAD = 16
 RIM = 3  # the reach of the resampling filter
@@ -28,6 +28,12 @@ def shrink(image: Array, scale: int) -> Array:
     """The mean of each block: what a wide pixel sees."""
     size = image.shape[1] // scale, image.shape[0] // scale
     return cv2.resize(image.astype(np.float32, copy=False), size, interpolation=cv2.INTER_AREA)
+
+
+def whole_blocks(image: Array, box: Box, scale: int) -> tuple[Array, Box]:
+    """The part of an image at `box` that fills whole wide pixels, and the box of those wide pixels."""
+    blocks = box.blocks(scale)
+    return image[blocks.scaled(scale).within(box)], blocks
 
 
 def enlarge(image: Array, scale: int) -> Array:
@@ -63,7 +69,7 @@ class Picture:
 
     @classmethod
     def of(cls, image: Array, scale: int, known: Array | None = None) -> "Picture":
-        picture = cls((image.shape[1], image.shape[0]), scale)
+        picture = cls(size_of(image), scale)
         picture.paste(image, 0, 0, known)
         return picture
 
@@ -77,6 +83,7 @@ class Picture:
         where = np.ones(luma.shape, np.uint8) if where is None else where.view(np.uint8)
         cv2.copyTo(luma, where, self.luma[box.slices])
         cv2.copyTo(chroma, where, self.chroma[box.slices])
+        # Repeat the edge into unknown surroundings, so that resampling can reach the last known pixel.
         surround = self.luma[box.grown(RIM).slices]
         luma, where = (
             cv2.copyMakeBorder(one, RIM, RIM, RIM, RIM, cv2.BORDER_REPLICATE) for one in (luma, where)

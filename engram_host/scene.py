@@ -15,7 +15,7 @@ from engram_host.layers import Layer
 from engram_host.memory import BACKGROUND
 from engram_host.observations import Array, Box
 from engram_host.picture import Picture, to_ycc
-from engram_host.synthesis import Inputs
+from engram_host.synthesis import BACKDROP, CARRIED, INSTANCES, RECENT, Inputs
 from engram_host.tracking import Tracker
 from lava_esr.threads import share_work
 
@@ -30,6 +30,8 @@ class Scene:
     - `instances`: for each instance, the memory entry that association picks;
     - `recent`: the latest glimpse of each pixel, followed from frame to frame but resampled only once;
     - `backdrop`: the background mosaic.
+
+    After each `observe`, the caller makes the output from the layers and fills `previous` with its luma.
     """
 
     def __init__(self, shape: tuple[int, ...], engrams: Engrams, detector: ObjectDetector) -> None:
@@ -42,12 +44,12 @@ class Scene:
         self.tracker.next_identity += max((entry.identity for entry in engrams.memory), default=0)
         self.background = Background(shape, self.scale)
         self.previous, self._glimpsed = (
-            Picture(self.view.scaled(self.scale)[2:], self.scale) for _ in range(2)
+            Picture(self.view.scaled(self.scale).size, self.scale) for _ in range(2)
         )
         self.wide, self.luma = np.zeros((*shape[:2], 3), np.float32), np.zeros(shape[:2], np.float32)
         self.flow, self._field = (np.zeros((*shape[:2], 2), np.float32) for _ in range(2))
         self._age, self._motion_mask = np.full(shape[:2], NEVER), MotionMask()
-        self._has_glimpses, self._motion = False, np.eye(3)
+        self._has_glimpses, self._motion, self._moving = False, np.eye(3), np.zeros(shape[:2], np.uint8)
 
     def observe(
         self, image: Array, glimpses: Sequence[tuple[Array, Box]], activity: Array | None = None
@@ -65,9 +67,11 @@ class Scene:
         for pixels, box in glimpses:
             self._absorb(pixels, box)
         _together(self._draw_instances, self._draw_frames)
-        speed, cues = np.abs(self.flow[..., 0]) + np.abs(self.flow[..., 1]), self.inputs.cues
-        cues[..., 4], cues[..., 5] = speed / (speed + 0.5), speed / (speed + 4 * self.scale)
-        cues[..., 6] = 8 / (self._age + 4)
+        speed = np.abs(self.flow[..., 0]) + np.abs(self.flow[..., 1])
+        freshness = 8 / (self._age + 4)
+        self.inputs.set_context(
+            speed / (speed + 0.5), speed / (speed + 4 * self.scale), freshness, self._moving
+        )
         return self.inputs
 
     def unexplained(self) -> Array:
@@ -102,7 +106,7 @@ class Scene:
         self.tracker.instances, self._motion_mask = [], MotionMask()
         self.previous.luma.fill(np.nan)
         if self._has_glimpses:
-            self._glimpsed, self._has_glimpses = Picture(self._glimpsed.box[2:], self.scale), False
+            self._glimpsed, self._has_glimpses = Picture(self._glimpsed.box.size, self.scale), False
             self._age[:], self._field[:] = NEVER, 0
         for entry in reversed(memory.of(BACKGROUND)):
             if self.background.recognise(self.luma, entry.image, entry.mask):
@@ -111,8 +115,8 @@ class Scene:
 
     def _follow_instances(self, image: Array, motion: Array, activity: Array | None) -> None:
         self.background.follow(self.luma, motion)
-        self.inputs.cues[..., 7] = moving = self._motion_mask.update(self.luma, motion, activity)
-        self.tracker.update(self.detector(image, moving), self.flow / self.scale)
+        self._moving = self._motion_mask.update(self.luma, motion, activity)
+        self.tracker.update(self.detector(image, self._moving), self.flow / self.scale)
 
     def _follow_glimpses(self) -> None:
         if self._has_glimpses:
@@ -137,19 +141,14 @@ class Scene:
     def _draw_instances(self) -> None:
         self.instances.clear()
         self.engrams.recall(self.wide, self.luma, self.flow, self.tracker, self.frame, self.instances)
-        self.inputs.add(1, self.instances, self.wide)
+        self.inputs.add(INSTANCES, self.instances, self.wide)
 
     def _draw_frames(self) -> None:
+        mosaic = self.background
         sources = (
-            (0, self.carried, self.previous, self.flow, self.engrams.config.short_term),
-            (2, self.recent, self._glimpsed, self._field, self._has_glimpses),
-            (
-                3,
-                self.backdrop,
-                self.background.picture,
-                self.background.field(),
-                not self.background.is_empty,
-            ),
+            (CARRIED, self.carried, self.previous, self.flow, self.engrams.config.short_term),
+            (RECENT, self.recent, self._glimpsed, self._field, self._has_glimpses),
+            (BACKDROP, self.backdrop, mosaic.picture, mosaic.field(), not mosaic.is_empty),
         )
         for slot, layer, picture, field, has_pixels in sources:
             layer.clear()
@@ -160,5 +159,5 @@ class Scene:
 
 def _together(*jobs: Callable[[], None]) -> None:
     """Run jobs that write nothing in common, on as many threads as torch may use."""
-    waiting = iter(jobs)
+    waiting = iter(jobs)  # shared, so that each job goes to the first thread that is free
     share_work(lambda *_: [job() for job in waiting], min(len(jobs), torch.get_num_threads()))

@@ -19,7 +19,7 @@ from engram_host.memory import BACKGROUND, Memory
 from engram_host.memory_file import read_entries, write_entries
 from engram_host.models import Model, choose_device
 from engram_host.observations import Array, Box, Frame, Glimpse, Size, size_of
-from engram_host.picture import enlarge, shrink, to_luma
+from engram_host.picture import shrink, to_luma, whole_blocks
 from engram_host.registration import MismatchError, place
 from engram_host.scene import Scene
 from engram_host.synthesis import synthesise
@@ -78,9 +78,9 @@ class EngramStage:
 
         Before the first frame, this needs the wide `size`.
         """
-        if self._scene is None and size is None:
+        scene = self._scene or (self._scene_for(size) if size else None)
+        if scene is None:
             return []
-        scene = self._scene or self._scene_for(size)  # type: ignore[arg-type]
         if self._wanted is None:
             self._gaze = self._gaze or Gaze(self.config, scene.view)
             self._wanted = self._gaze.request(scene, self._activity)
@@ -100,32 +100,27 @@ class EngramStage:
 
         With None for `wide`, the view at `t_us` is reconstructed from events.
         """
-        last = self._last
-        if t_us is None:
-            t_us = last.t_us + DEFAULT_PERIOD_US if last else 0
-        if last and t_us - last.t_us < self.config.rate:
-            raise InputError(f"frame times must rise, but {t_us} µs follows {last.t_us} µs")
-        start_us, rate = last.t_us if last else t_us, self.config.rate
-        times = [start_us + (t_us - start_us) * number // rate for number in range(rate + 1)]
-        glimpses = [Glimpse(_as_rgb(one.image, "a glimpse"), one.x, one.y, one.name) for one in glimpses]
-        if wide is not None:
-            wide = _as_rgb(wide, "a wide frame")
-        elif self._events.size is None:
+        times = self._times_until(t_us)
+        glimpses = [_checked(glimpse) for glimpse in glimpses]
+        wide = None if wide is None else _as_rgb(wide, "a wide frame")
+        size = self._events.size if wide is None else size_of(wide)
+        if size is None:
             raise InputError("with no wide frame the view comes from events; call push_events first")
-        scene = self._scene_for(self._events.size if wide is None else size_of(wide))  # type: ignore[arg-type]
+        scene, last = self._scene_for(size), self._last
         counts = self._events.take(times) if self._events.size else None
-        wide, placed, skipped = self._view(wide, glimpses, counts, t_us - start_us)
+        wide, placed, skipped = self._view(wide, glimpses, counts, times[-1] - times[0])
         if counts is not None and last:
-            self._weigh_events(
-                per_wide_pixel(counts.sum(0), wide.shape), to_log(to_luma(wide)) - to_log(scene.luma)
-            )
-        first = Moment(scene.wide, deepcopy(scene.previous)) if last and rate > 1 else None
-        self._last, self._wanted = self._synthesise(scene, wide, placed, t_us, skipped), None
-        if first is None or last is None:
+            self._weigh_events(counts.sum(0), scene.luma, to_luma(wide))
+        # Synthesis overwrites the previous output, which the frames between still need.
+        start = Moment(scene.wide, deepcopy(scene.previous)) if last and self.config.rate > 1 else None
+        self._last, self._wanted = self._synthesise(scene, wide, placed, times[-1], skipped), None
+        if start is None or last is None:
             return [self._last]
-        return [*self._between(first, scene, counts, last, self._last, times), self._last]
+        interval = Interval(start, Moment(scene.wide, scene.previous), counts, self._contrast.step)
+        return [*self._between(interval, last, self._last, times), self._last]
 
     def save_memory(self, path: PathLike, *, force: bool = False) -> None:
+        """Store the entries and the current background, for `load_memory` in a later run."""
         entries, frame = list(self.memory), self._scene.frame if self._scene else -1
         if self._scene and (snapshot := self._scene.background.snapshot()):
             entries.append(self._engrams.make_entry(BACKGROUND, *snapshot, frame))
@@ -135,26 +130,33 @@ class EngramStage:
         """Recall what an earlier run saw."""
         if self._scene is not None:
             raise InputError("a memory can be loaded only before the first frame")
-        for identity, image, mask, age in read_entries(path, self.config.scale):
+        for identity, image, mask, age in list(read_entries(path, self.config.scale)):  # all or none
             self.memory.offer(self._engrams.make_entry(identity, image, mask, -age))
+
+    def _times_until(self, t_us: int | None) -> list[int]:
+        """The last wide frame's time, then those of the frames up to the new one's."""
+        rate, last = self.config.rate, self._last
+        if t_us is None:
+            t_us = last.t_us + DEFAULT_PERIOD_US if last else 0
+        t_us = round(t_us)
+        if last is None:
+            return [t_us] * (rate + 1)
+        if t_us - last.t_us < rate:
+            raise InputError(
+                f"frame times must rise by {rate} µs or more, but {t_us} µs follows {last.t_us} µs"
+            )
+        return [last.t_us + (t_us - last.t_us) * number // rate for number in range(rate + 1)]
 
     def _scene_for(self, size: Size) -> Scene:
         width, height = size
         if self._scene is None:
-            least, most = WIDE_SIDES
-            if min(size) < least or max(size) > most:
-                raise InputError(
-                    f"a wide view of {width}x{height} is out of range; give {least} to {most} pixels a side"
-                )
-            if width * height * self.config.scale**2 > MAX_OUTPUT_PIXELS:
-                raise InputError(
-                    f"a wide view of {width}x{height} would give more than 8K; give the small view"
-                )
+            _check_view(width, height, self.config.scale)
             self._scene = Scene((height, width), self._engrams, self._detector)
-        if self._scene.view[2:] != (width, height):
-            known = "x".join(map(str, self._scene.view[2:]))
+        view = self._scene.view
+        if view.size != (width, height):
             raise InputError(
-                f"a wide frame is {width}x{height}, after frames of {known}; give frames of one size"
+                f"a wide frame is {width}x{height}, after frames of {view.width}x{view.height}; "
+                "give frames of one size"
             )
         return self._scene
 
@@ -179,8 +181,10 @@ class EngramStage:
             wide = intensity.image()
         return wide, placed, tuple(skipped)
 
-    def _weigh_events(self, counts: Array, change: Array) -> None:
-        self._contrast.update(counts[..., 0], change)
+    def _weigh_events(self, counts: Array, luma_before: Array, luma: Array) -> None:
+        """Fit the events to the change between two wide frames, and note where they fire if they agree."""
+        counts = per_wide_pixel(counts, luma.shape)
+        self._contrast.update(counts[..., 0], to_log(luma) - to_log(luma_before))
         firing = cv2.blur(np.minimum(counts[..., 1], 1), (3, 3)) > 0.3  # a lone noisy pixel does not count
         self._activity = firing if self.events_agree else None
 
@@ -192,8 +196,7 @@ class EngramStage:
         blocks, trust = synthesise(self._networks["synthesis"], inputs, scene.luma)
         image, luma = to_rgb(blocks, recall_chroma(scene.wide, scene.memory_layers), scale)
         for pixels, box in placed:  # a glimpse is the truth, wherever the wide frame agrees
-            inner = box.blocks(scale)
-            pixels = pixels[inner.scaled(scale).within(box)]
+            pixels, inner = whole_blocks(pixels, box, scale)
             seen, where = to_luma(pixels), inner.scaled(scale).slices
             agrees = cv2.blur((shrink(seen, scale) - scene.luma[inner.slices]) ** 2, (3, 3)) < AGREES
             mask = agrees.view(np.uint8).repeat(scale, 0).repeat(scale, 1)
@@ -205,25 +208,37 @@ class EngramStage:
         boxes = {one.identity: one.box.overlap(scene.view).scaled(scale) for one in confirmed}
         return Frame(image, t_us, trust, boxes, skipped)
 
-    def _between(
-        self, first: Moment, scene: Scene, counts: Array | None, before: Frame, after: Frame, times: list[int]
-    ) -> Iterator[Frame]:
-        interval = Interval(first, Moment(scene.wide, scene.previous), counts, self._contrast.step)
-        for number, (inputs, wide) in enumerate(interval.frames(self.config.rate), 1):
+    def _between(self, interval: Interval, before: Frame, after: Frame, times: list[int]) -> Iterator[Frame]:
+        rate = self.config.rate
+        for number, (inputs, wide) in enumerate(interval.frames(rate), 1):
             blocks, trust = synthesise(self._networks["between"], inputs, None)
-            image, _ = to_rgb(blocks, enlarge(np.ascontiguousarray(wide[..., 1:]), 2), self.config.scale)
-            share = number / self.config.rate
+            image, _ = to_rgb(blocks, recall_chroma(wide, []), self.config.scale)
             boxes = {
-                identity: Box(
-                    *(
-                        round(a + share * (b - a))
-                        for a, b in zip(before.instances[identity], box, strict=True)
-                    )
-                )
+                identity: before.instances[identity].towards(box, number / rate)
                 for identity, box in after.instances.items()
                 if identity in before.instances
             }
             yield Frame(image, times[number], trust, boxes)
+
+
+def _check_view(width: int, height: int, scale: int) -> None:
+    least, most = WIDE_SIDES
+    if min(width, height) < least:
+        raise InputError(f"a wide view of {width}x{height} is too small; give {least} pixels a side or more")
+    if max(width, height) > most or width * height * scale**2 > MAX_OUTPUT_PIXELS:
+        raise InputError(
+            f"a wide view of {width}x{height} is too large: the limits are {most} pixels a side, and 8K of "
+            "output; give a smaller view or, for a view from events, --event-model none"
+        )
+
+
+def _checked(glimpse: Glimpse) -> Glimpse:
+    """The glimpse with an RGB image, and a corner of plain integers: NumPy's unsigned ones would wrap."""
+    corner = glimpse.x, glimpse.y
+    if not all(value is None or float(value).is_integer() for value in corner):
+        raise InputError(f"a glimpse's corner is {corner}; give whole output pixels")
+    x, y = (None if value is None else int(value) for value in corner)
+    return Glimpse(_as_rgb(glimpse.image, "a glimpse"), x, y, glimpse.name)
 
 
 def _as_rgb(image: Array, what: str) -> Array:

@@ -19,13 +19,15 @@ from engram_host.picture import enlarge, to_blocks
 from lava_esr.threads import one_torch_thread
 
 LAYERS = 4
+CARRIED, INSTANCES, RECENT, BACKDROP = range(LAYERS)  # the slots of `Scene`'s layers
 CONTEXT = 8  # channels of cues that belong to no layer: four from the wide frame, four from the caller
 SLACK = 3.0  # grey levels by which a block's mean may differ from its wide pixel, for noise
 Network = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 class Inputs(NamedTuple):
-    """One frame: `details` is (LAYERS, height, width, scale²), and `base` is bicubic, in grey levels."""
+    """One frame. `base` is the bicubic luma in grey levels, `slopes` is `base` less its wide pixel, and
+    `details`, (LAYERS, height, width, scale²), is each layer less `base`."""
 
     base: Array
     slopes: Array
@@ -47,6 +49,11 @@ class Inputs(NamedTuple):
         self.cues[..., 0] = luma * (1 / 64) - 2
         self.cues[..., 1:3] = wide[..., 1:] * (1 / UNIT)
         self.cues[..., 3] = (luma - cv2.blur(luma, (3, 3))) * (2 / UNIT)
+
+    def set_context(self, *planes: Array | float) -> None:
+        """Fill in the caller's four cues."""
+        for channel, plane in zip(range(4, CONTEXT), planes, strict=True):
+            self.cues[..., channel] = plane
 
     def add(self, slot: int, layer: Layer, wide: Array, *, corrected: bool = True) -> None:
         layer.describe(wide, self.base, self.details[slot], self.cues, CONTEXT + slot * CUES, corrected)

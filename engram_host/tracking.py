@@ -52,16 +52,8 @@ class Tracker:
         self.instances = [
             one for one in self.instances if one.missed <= PATIENCE and one.box.overlap(frame).area
         ]
-        shared = _shared_areas([one.box for one in self.instances], [found.box for found in detections])
-        own = np.array([one.box.area for one in self.instances]).reshape(-1, 1)
-        sizes = np.array([found.box.area for found in detections]).reshape(1, -1)
-        overlap = shared / (own + sizes - shared)
-        settled = np.array(
-            [one.sightings >= CONFIRMED and one.missed < PATIENCE for one in self.instances], bool
-        )
-        inside = (shared > 0.7 * own) & (own > 0.15 * sizes) & settled[:, None]
-        inside &= np.arange(len(detections)) == overlap.argmax(1)[:, None] if detections else False
-        crowds = (inside.sum(0) > 1) & (overlap.max(0, initial=0) < 0.8)
+        overlap, inside = self._compare(detections)
+        crowds = (inside.sum(0) > 1) & (overlap.max(0, initial=0) < 0.8)  # detections of several instances
         merged = inside[:, crowds].any(1)
         overlap[merged], overlap[:, crowds] = 0, 0
         for one, is_merged in zip(self.instances, merged.tolist(), strict=True):
@@ -70,6 +62,19 @@ class Tracker:
         owners = {column: self.instances[row] for row, column in pairs if overlap[row, column] > 0.1}
         for column in np.flatnonzero(~crowds):
             self._see(owners.get(column), detections[column], flow)
+
+    def _compare(self, detections: list[Detection]) -> tuple[Array, Array]:
+        """By instance and detection: the intersection over union, and whether a settled instance lies
+        inside the detection that it overlaps most."""
+        shared = _shared_areas([one.box for one in self.instances], [found.box for found in detections])
+        own = np.array([one.box.area for one in self.instances]).reshape(-1, 1)
+        sizes = np.array([found.box.area for found in detections]).reshape(1, -1)
+        overlap = shared / (own + sizes - shared)
+        settled = [one.sightings >= CONFIRMED and one.missed < PATIENCE for one in self.instances]
+        inside = (shared > 0.7 * own) & (own > 0.15 * sizes) & np.array(settled, bool)[:, None]
+        if detections:
+            inside &= np.arange(len(detections)) == overlap.argmax(1)[:, None]
+        return overlap, inside
 
     def _see(self, instance: Instance | None, found: Detection, flow: Array) -> None:
         velocity = -flow[found.box.slices][found.mask].mean(0)

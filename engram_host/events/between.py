@@ -12,10 +12,11 @@ import numpy as np
 from engram_host.alignment import align, dense_flow, grid, pull
 from engram_host.events.counts import DARK, from_log, per_wide_pixel, to_log
 from engram_host.layers import UNIT, Layer
-from engram_host.models import EVENT_CUES
 from engram_host.observations import Array
 from engram_host.picture import Picture, shrink, to_blocks
 from engram_host.synthesis import Inputs
+
+EVENT_CUES = 20  # how each end differs from the estimated wide frame, then the 18 of `Interval._integrate`
 
 
 class Moment(NamedTuple):
@@ -59,29 +60,31 @@ class Interval:
             share = number / rate
             straight = self._straight_paths(share)
             before, after = (pull(end.wide, path) for end, path in zip(self._ends, straight, strict=True))
-            wide, cues = before + share * (after - before), inputs.cues[..., -EVENT_CUES:]
+            wide, from_events = before + share * (after - before), list[Array | float]()
             if self._counts is not None:
-                wide[..., 0] = self._integrate(number, share, wide[..., 0].copy(), cues)
-            luma = np.ascontiguousarray(wide[..., 0])
+                wide[..., 0], from_events = self._integrate(number, share, wide[..., 0].copy())
             inputs.observe(wide, scale)
-            for side, (end, path) in enumerate(zip(self._ends, straight, strict=True)):
-                field = self._still
-                if self._counts is not None:
-                    field = align(
-                        luma, end.picture, [self._still, path * scale, dense_flow(luma, end.luma) * scale]
-                    )
-                for slot, each in ((side, path * scale), (side + 2, field)):
-                    layer.clear()
-                    layer.draw(luma, end.picture, each)
-                    inputs.add(slot, layer, wide, corrected=False)
-                cues[..., side] = (end.luma - luma) / UNIT
-            speed = np.abs(straight[1] - straight[0]).sum(-1)
-            inputs.cues[..., 4], inputs.cues[..., 5] = speed / (speed + 1), 2 * share - 1
-            inputs.cues[..., 6], inputs.cues[..., 7] = (
-                (after[..., 0] - before[..., 0]) / UNIT,
-                self._counts is not None,
-            )
+            self._draw_ends(inputs, layer, wide, straight)
+            speed, change = np.abs(straight[1] - straight[0]).sum(-1), after[..., 0] - before[..., 0]
+            inputs.set_context(speed / (speed + 1), 2 * share - 1, change / UNIT, self._counts is not None)
+            from_ends = [(end.luma - wide[..., 0]) / UNIT for end in self._ends]
+            for channel, plane in enumerate([*from_ends, *from_events], -EVENT_CUES):
+                inputs.cues[..., channel] = plane
             yield inputs, wide
+
+    def _draw_ends(self, inputs: Inputs, layer: Layer, wide: Array, straight: tuple[Array, Array]) -> None:
+        """The first two layers are the ends moved along straight paths. The others are the ends aligned
+        with the wide frame that events give, or unmoved if there are no events."""
+        luma, scale = np.ascontiguousarray(wide[..., 0]), self._scale
+        for side, (end, path) in enumerate(zip(self._ends, straight, strict=True)):
+            aligned = self._still
+            if self._counts is not None:
+                guesses = [self._still, path * scale, dense_flow(luma, end.luma) * scale]
+                aligned = align(luma, end.picture, guesses)
+            for slot, field in ((side, path * scale), (side + 2, aligned)):
+                layer.clear()
+                layer.draw(luma, end.picture, field)
+                inputs.add(slot, layer, wide, corrected=False)
 
     def _straight_paths(self, share: float) -> tuple[Array, Array]:
         """From each pixel to both ends, in wide pixels, along the path whose ends look most alike."""
@@ -96,31 +99,25 @@ class Interval:
         travel = np.take_along_axis(travels, np.argmin(costs, 0)[None, ..., None], 0)[0]
         return -share * travel, (1 - share) * travel
 
-    def _integrate(self, number: int, share: float, guess: Array, cues: Array) -> Array:
-        """The wide luma by events from both ends, trusting the end with fewer. Also fills `cues`."""
+    def _integrate(self, number: int, share: float, guess: Array) -> tuple[Array, list[Array | float]]:
+        """The wide luma by events from both ends, trusting the end with fewer, and cues for the network."""
         assert self._counts is not None and self._step is not None
         sides = (self._counts[:number], self._step), (self._counts[number:], -self._step)
-        estimates, doubts = [], []
+        estimates, doubts, quarters, nearest = [], [], [], []
         for side, (end, (counts, step)) in enumerate(zip(self._ends, sides, strict=True)):
             cells = per_wide_pixel(counts.sum(0), guess.shape, 2)
             signed, total = shrink(cells, 2).transpose(2, 0, 1)
             estimates.append(from_log(to_log(end.luma) + step * signed))
             doubts.append(abs(step) * total + 0.1 * (share, 1 - share)[side])
-            within = to_blocks(cells[..., 0], 2) - signed[..., None]
-            cues[..., 2 + 4 * side : 6 + 4 * side] = (
-                np.tanh(within * (step / 2)) * ((guess + DARK) / (2 * UNIT))[..., None]
-            )
-            nearest = per_wide_pixel(counts[side - 1], guess.shape)[..., 0]
-            cues[..., 10 + side], cues[..., 12 + side] = np.tanh(step * nearest), np.tanh(doubts[-1])
+            within = to_blocks(cells[..., 0], 2).transpose(2, 0, 1) - signed  # what a finer sensor adds
+            quarters += list(np.tanh(within * (step / 2)) * ((guess + DARK) / (2 * UNIT)))
+            adjacent = counts[0 if side else -1]  # the events that are closest in time
+            nearest.append(np.tanh(step * per_wide_pixel(adjacent, guess.shape)[..., 0]))
         luma = (estimates[0] * doubts[1] + estimates[1] * doubts[0]) / (doubts[0] + doubts[1])
         # A change below one threshold fires nothing, so within that band the straight paths know more.
         band = 0.4 * abs(self._step) * (luma + DARK)
         luma += np.clip(guess - luma, -band, band)
-        for channel, other in enumerate((*estimates, guess), 14):
-            cues[..., channel] = (other - luma) / UNIT
-        cues[..., 17], cues[..., 18], cues[..., 19] = (
-            band / 8,
-            4 * abs(self._step),
-            self._counts.shape[2] > guess.shape[1],
-        )
-        return luma
+        rivals = [(other - luma) / UNIT for other in (*estimates, guess)]
+        is_finer = self._counts.shape[2] > guess.shape[1]
+        sensor = [band / 8, 4 * abs(self._step), is_finer]
+        return luma, [*quarters, *nearest, *map(np.tanh, doubts), *rivals, *sensor]

@@ -5,11 +5,11 @@ import numpy as np
 
 from engram_host.events.counts import Contrast, from_log, to_log
 from engram_host.observations import Array, Box, Size
-from engram_host.picture import shrink, to_bytes, to_ycc
+from engram_host.picture import shrink, to_bytes, to_ycc, whole_blocks
 
 FADE_US = 1_000_000
-USUAL_STEP = 0.25
-WEAR = 0.3
+USUAL_STEP = 0.25  # the change in log luma for one event, until glimpses give it
+WEAR = 0.3  # the share of the anchor's finest detail that a frame with events removes
 STRAY = 0.2  # the local mean square of the count below which it is mostly noise
 GREY = 110.0
 
@@ -31,16 +31,12 @@ class Intensity:
         signed, total = cv2.split(cv2.GaussianBlur(counts, (0, 0), 0.7))
         self._signed += signed
         # Events are too coarse to undo the anchor's finest detail, so it is worn away where they fire.
-        self._anchor += (
-            np.minimum(total, 1) * WEAR * (cv2.GaussianBlur(self._anchor, (0, 0), 0.7) - self._anchor)
-        )
+        blurred = cv2.GaussianBlur(self._anchor, (0, 0), 0.7)
+        self._anchor += np.minimum(total, 1) * WEAR * (blurred - self._anchor)
 
     def anchor(self, image: Array, box: Box) -> None:
-        blocks = box.blocks(self._scale)
-        seen, where = (
-            to_ycc(shrink(image[blocks.scaled(self._scale).within(box)], self._scale)),
-            blocks.slices,
-        )
+        pixels, blocks = whole_blocks(image, box, self._scale)
+        seen, where = to_ycc(shrink(pixels, self._scale)), blocks.slices
         level = to_log(seen[..., 0])
         self._contrast.update(self._signed[where] * self._is_anchored[where], level - self._anchor[where])
         self._anchor[where], self._chroma[where] = level, seen[..., 1:]
@@ -49,9 +45,6 @@ class Intensity:
     def image(self) -> Array:
         signed = self._signed * (1 - np.exp(-cv2.blur(self._signed**2, (5, 5)) / STRAY))
         change = np.float32(self._contrast.step or USUAL_STEP) * signed
-        chroma = (
-            self._chroma * np.exp(-3 * np.abs(change))[..., None]
-        )  # what has changed has an unknown colour
-        return to_bytes(
-            cv2.cvtColor(np.dstack([from_log(self._anchor + change), chroma + 0.5]), cv2.COLOR_YCrCb2RGB)
-        )
+        chroma = self._chroma * np.exp(-3 * np.abs(change))[..., None]  # what has changed loses its colour
+        ycc = np.dstack([from_log(self._anchor + change), chroma + 0.5])
+        return to_bytes(cv2.cvtColor(ycc, cv2.COLOR_YCrCb2RGB))

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from engram_host import Config, EngramStage
-from engram_host.observations import Box, Frame, Glimpse
+from engram_host.observations import Box, Frame, Glimpse, size_of
 from lava_esr.errors import needs_extra
 from lava_esr.lava_import import importing_lava
 from lava_esr.processes.health import waiting
@@ -82,7 +82,7 @@ class EngramModel(PyAsyncProcessModel):
             for packet in reader.before(t_us):
                 stage.push_events(packet.events, packet.size)
             if self.requests.csp_ports:
-                size = reader.size if image is None else image.shape[1::-1]
+                size = reader.size if image is None else size_of(image)
                 send(self.requests, Request(number, t_us, stage.wanted(size)))
             yield from stage.push(image, next(glimpses, ()), t_us)
 
