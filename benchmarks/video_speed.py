@@ -16,6 +16,7 @@ import psutil
 from engram_host import Config, EngramStage
 from engram_host.eye import look, trim, wide_view
 from engram_host.media import open_video
+from engram_host.observations import size_of
 
 
 def main() -> None:
@@ -45,7 +46,7 @@ def main() -> None:
 def play(stage: EngramStage, frames: list) -> float:
     start = time.perf_counter()
     for truth, wide in frames:
-        stage.push(wide, look(truth, stage.wanted(wide.shape[1::-1])))
+        stage.push(wide, look(truth, stage.wanted(size_of(wide))))
     return time.perf_counter() - start
 
 

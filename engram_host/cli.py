@@ -1,35 +1,66 @@
 """The `lava-esr video` commands."""
 
-import json
+import os
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import closing, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
-from engram_host.config import Config, Detector, Policy
+from engram_host.config import DEFAULT_FPS, MAX_RATE, Config, Detector, Policy
 from lava_esr.cli.options import Force, Hints, Json, reads_events
-from lava_esr.cli.status import status_line
-from lava_esr.errors import InputError, needs_extra
-from lava_esr.files import check_output
+from lava_esr.cli.tables import print_json, print_table
+from lava_esr.errors import InputError, OutputError, needs_extra
+from lava_esr.files import atomic_output, check_output
 from netx_models import DEFAULT
 
-if TYPE_CHECKING:
-    from engram_host.observations import Frame
-
 DEMO_VIDEO = Path("demo/lava-esr-video-demo.mp4")  # replaced unasked, so a name that no user's file has
+MAX_EVENT_FPS = 10_000
+SAVE_EVERY = 1000  # training steps
 
-app = typer.Typer(help="Turn a wide view and rare glimpses into high-resolution video.", no_args_is_help=True)
+app = typer.Typer()
 
 Item = TypeVar("Item")
-Scale = Annotated[int, typer.Option(help="Output pixels to a wide pixel along each side: 4 or 8.")]
-Weights = Annotated[str | None, typer.Option(metavar="FILE", help="Weights from video train.")]
-Device = Annotated[str | None, typer.Option(help="A torch device. By default a GPU, if there is one.")]
-Detect = Annotated[Detector, typer.Option(help="What finds instances. detr and maskrcnn download weights.")]
-Look = Annotated[Policy, typer.Option(help="Whole frames, instances in turn, or what memory explains worst.")]
-Budget = Annotated[float, typer.Option(help="The share of all pixels that glimpses may take.")]
-Fps = Annotated[float, typer.Option(help="Frames a second of an input that has no times of its own.")]
+Scale = Annotated[int, typer.Option(metavar="4|8", help="Output pixels to a wide pixel along each side.")]
+Weights = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Weights from video train, in place of the shipped ones.")
+]
+Device = Annotated[
+    str | None, typer.Option(metavar="cpu|cuda", help="A torch device. By default a GPU, if there is one.")
+]
+Detect = Annotated[
+    Detector,
+    typer.Option(
+        metavar="NAME", help="What finds objects: motion, none, or detr and maskrcnn, which download weights."
+    ),
+]
+Look = Annotated[
+    Policy,
+    typer.Option(
+        metavar="NAME",
+        help="Where glimpses go: keyframes (whole frames), scan (objects in turn) or surprise (what memory "
+        "explains worst).",
+    ),
+]
+Budget = Annotated[float, typer.Option(help="The share of all pixels that glimpses may take, up to 1.")]
+
+
+def _events_option(metavar: str, description: str) -> Any:
+    return typer.Option(metavar=metavar, help=description, rich_help_panel="Events")
+
+
+def _memory_option(metavar: str, description: str) -> Any:
+    return typer.Option(metavar=metavar, help=description, rich_help_panel="Memory of glimpses")
+
+
+@app.callback(invoke_without_command=True)
+def video(context: typer.Context) -> None:
+    """Make high-resolution video from a low-resolution wide view and rare close-ups (glimpses)."""
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # its warnings repeat our one-line errors
+    if context.invoked_subcommand is None:
+        print(context.get_help())
 
 
 def _note(message: str) -> None:
@@ -37,13 +68,38 @@ def _note(message: str) -> None:
 
 
 def _progress(items: Iterable[Item], label: str, total: int | None) -> Iterator[Item]:
+    """Show a bar on a terminal. It starts no thread, since Lava forks."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    settings: dict[str, Any] = {"auto_refresh": False, "transient": True, "disable": not console.is_terminal}
+    with Progress(*columns, console=console, **settings) as bar:
         yield from bar.track(items, total, description=label)
+
+
+def _note_unused_fps(path: Path, fps: float) -> None:
+    if fps != DEFAULT_FPS and path.is_file():
+        _note(f"{path} has its own frame times, so --fps was not used")
+
+
+def _check_out(out: Path, inputs: list[Path], force: bool) -> None:
+    """Refuse a video file or a folder of frames that would replace an input."""
+    if str(out) == "-":
+        raise OutputError("video cannot go to standard output; name a file or a folder")
+    if out.suffix:
+        check_output(out, *inputs, force=force)
+    elif held := next((path for path in inputs if path.resolve().is_relative_to(out.resolve())), None):
+        raise OutputError(f"the output would replace the input {held}; choose another folder")
+
+
+def _check_save_memory(path: Path, recalled: Path | None, out: Path, inputs: list[Path], force: bool) -> None:
+    """The file that a run recalls may be updated without --force."""
+    if path.resolve() == out.resolve():
+        raise OutputError(f"{out} is named for both the video and the memory; give two names")
+    is_update = recalled is not None and recalled.resolve() == path.resolve()
+    check_output(path, *inputs, force=force or is_update)
 
 
 @app.command()
@@ -52,72 +108,82 @@ def run(
     wide: Annotated[
         Path,
         typer.Argument(
-            metavar="WIDE", help="A video, a folder of frames, a DAVIS .aedat4, or - for events alone."
+            metavar="WIDE",
+            help="The low-resolution view: a video, a folder of frames, a DAVIS .aedat4, or - to make it "
+            "from --events.",
         ),
     ],
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="An .mp4, .mov or .mkv file, or a folder.")],
-    glimpses: Annotated[Path | None, typer.Option(metavar="DIR", help="Close-ups and glimpses.csv.")] = None,
+    out: Annotated[
+        Path, typer.Argument(metavar="OUT", help="An .mp4, .mov or .mkv file, or a folder for PNG frames.")
+    ],
+    glimpses: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Close-ups, listed in a glimpses.csv with columns frame,x,y,file."),
+    ] = None,
     scale: Scale = 4,
-    events: Annotated[Path | None, typer.Option(metavar="FILE", help="Events of the same view.")] = None,
-    rate: Annotated[int, typer.Option(help="Output frames to each wide frame.")] = 1,
+    rate: Annotated[int, typer.Option(help="Multiply the frame rate by this. Best with --events.")] = 1,
+    fps: Annotated[float, typer.Option(help="Frames a second, if WIDE is a folder or -.")] = DEFAULT_FPS,
+    events: Annotated[Path | None, _events_option("FILE", "An event recording of the same view.")] = None,
     event_model: Annotated[
-        str, typer.Option(metavar="NAME|FILE|none", help="The spiking network that upscales the events.")
+        str, _events_option("NAME|FILE|none", "The spiking network that upscales the events.")
     ] = DEFAULT,
     events_start: Annotated[
-        int, typer.Option(metavar="MICROSECONDS", help="The events' clock at the video's time 0.")
+        int, _events_option("MICROSECONDS", "The time on the events' clock of the video's first frame.")
     ] = 0,
-    fps: Fps = 30.0,
     detector: Detect = "motion",
-    memory: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Recall an earlier run's memory.")
-    ] = None,
+    memory: Annotated[Path | None, _memory_option("FILE", "Start from a file of --save-memory.")] = None,
     save_memory: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save the memory at the end.")
+        Path | None, _memory_option("FILE", "Save it at the end, for a later run.")
     ] = None,
-    memory_mb: Annotated[float, typer.Option(help="The cap on stored glimpses.")] = 256.0,
+    memory_mb: Annotated[float, _memory_option("MB", "The most that it may hold.")] = 256.0,
     weights: Weights = None,
     device: Device = None,
     force: Force = False,
     *,
     hints: Hints,
 ) -> None:
-    """Make high-resolution video. --size and the other reading options apply to the events."""
+    """Make high-resolution video from a wide view, with any glimpses and events.
+
+    --size and the options beside it describe the event file, not the video.
+    """
     config = Config(scale, weights, device, detector, memory_mb=memory_mb, rate=rate)
+    has_frames = str(wide) != "-"
     if events is None and wide.suffix.lower() == ".aedat4":
         events = wide
     if events is None and (hints or events_start or event_model != DEFAULT):
         raise InputError("an option for events was given without any; add --events FILE")
-    inputs = [path for path in (wide, glimpses, events) if path]
-    if out.suffix:
-        check_output(out, *inputs, force=force)
-    elif any(path.resolve().is_relative_to(out.resolve()) for path in inputs):
-        raise InputError(f"{out} holds an input; choose another folder")
-    if save_memory and save_memory.resolve() == out.resolve():
-        raise InputError(f"{out} is named for both the video and the memory; give two names")
-    if save_memory:
-        check_output(save_memory, out, *inputs, force=force or save_memory == memory)
+    if events_start and not has_frames:
+        raise InputError("with - for WIDE, the frames start at the first event; leave out --events-start")
     with needs_extra("video"):
-        from engram_host import media, pipeline
+        from engram_host import media
         from engram_host.glimpse_folder import GlimpseFolder
-        from engram_host.stage import EngramStage
-    from lava_esr.events.formats import open_events
-    from lava_esr.upscaler import upscale_stream
 
-    video, feed = None if str(wide) == "-" else media.open_video(wide, fps), None
-    folder, stage = GlimpseFolder(glimpses) if glimpses else None, EngramStage(config)
-    if events:
-        stream = open_events(events, **hints)
-        feed = pipeline.EventFeed(
-            stream if event_model == "none" else upscale_stream(stream, event_model), events_start
-        )
+    media.check_fps(fps, 1_000_000 if has_frames else MAX_EVENT_FPS)
+    source = media.open_video(wide, fps) if has_frames else None
+    folder = GlimpseFolder(glimpses) if glimpses else None
+    inputs = [Path(name) for name in (wide, events, weights) if name]
+    inputs += [Path(event_model)] if Path(event_model).is_file() else []
+    inputs += sorted(folder.files) if folder else []
+    _check_out(out, [*inputs, memory] if memory else inputs, force)
+    if save_memory:
+        _check_save_memory(save_memory, memory, out, inputs, force)
+    with needs_extra("video"):
+        from engram_host import pipeline
+        from engram_host.stage import EngramStage
+
+    stage = EngramStage(config)
     if memory:
         stage.load_memory(memory)
-    total = (video.count - 1) * rate + 1 if video and video.count else None
-    with media.write_video(out, (video.fps if video else fps) * rate, force=force) as write:
-        frames = _progress(pipeline.reconstruct(stage, video or fps, folder, feed, _note), "frames", total)
-        written = pipeline.write_frames(frames, write)
-    if save_memory:
-        stage.save_memory(save_memory, force=True)
+    feed = pipeline.EventFeed.open(events, event_model, events_start, **hints) if events else None
+    total = (source.count - 1) * rate + 1 if source and source.count else None
+    # The memory's place is tried before the work, not after it.
+    with atomic_output(save_memory, force=True) if save_memory else nullcontext() as memory_file:
+        with media.write_video(out, (source.fps if source else fps) * rate, force=force) as write:
+            frames = pipeline.reconstruct(stage, source or fps, folder, feed, _note)
+            written = pipeline.write_frames(_progress(frames, "frames", total), write)
+        if memory_file:
+            stage.save_memory(memory_file)
+    _note_unused_fps(wide, fps)
     print(f"wrote {written} frames to {out}")
 
 
@@ -131,35 +197,44 @@ def simulate(
     policy: Look = "keyframes",
     budget: Budget = 0.05,
     noise: Annotated[float, typer.Option(help="The wide camera's noise, in grey levels.")] = 1.0,
-    every: Annotated[int, typer.Option(help="The wide camera takes one frame in this many.")] = 1,
+    every: Annotated[
+        int, typer.Option(min=1, max=MAX_RATE, metavar="N", help="The wide camera takes one frame in N.")
+    ] = 1,
     events: Annotated[bool, typer.Option("--events", help="Also write events.npz, from all frames.")] = False,
-    fps: Fps = 30.0,
+    fps: Annotated[float, typer.Option(help="Frames a second, if CLIP is a folder.")] = DEFAULT_FPS,
     detector: Detect = "motion",
     force: Force = False,
 ) -> None:
-    """Film a clip with a wide camera and a close-up camera."""
+    """Turn a high-resolution clip into the wide view, glimpses and events that video run takes."""
     config = Config(scale, detector=detector, policy=policy, budget=budget, rate=every)
     if clip.resolve().is_relative_to(out.resolve()):
-        raise InputError(f"{out} holds the clip; choose another folder")
+        raise OutputError(f"{out} holds the clip; choose another folder")
     with needs_extra("video"):
         from engram_host import media, simulation
 
-    video = media.open_video(clip, fps)
-    steps = simulation.simulate(video, out, config, noise=noise, events=events, force=force)
-    shares = list(_progress(steps, "frames", video.count and -(-video.count // every)))
+    source = media.open_video(clip, fps)
+    with closing(simulation.simulate(source, out, config, noise=noise, events=events, force=force)) as steps:
+        shares = list(_progress(steps, "frames", source.count and -(-source.count // every)))
+    _note_unused_fps(clip, fps)
     print(f"wrote {len(shares)} wide frames to {out}, with {shares[-1]:.1%} of their pixels glimpsed")
 
 
 @app.command()
 def train(
-    sources: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Folders of clips and photos.")],
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="A .safetensors file.")],
+    sources: Annotated[
+        list[Path],
+        typer.Argument(metavar="DATA", help="High-resolution clips and photos, or folders of them."),
+    ],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The .safetensors file to write.")],
     scale: Scale = 4,
     recipe: Annotated[
         str, typer.Option(metavar="default|paper", help="The network and its schedule.")
     ] = "default",
     part: Annotated[
-        list[str] | None, typer.Option(help="Train only these: synthesis, association, between, single.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Train only synthesis, association, between or single. Repeatable."
+        ),
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Steps for each part, in place of the recipe's.")] = None,
     start_from: Annotated[
@@ -169,25 +244,28 @@ def train(
     device: Device = None,
     force: Force = False,
 ) -> None:
-    """Train the stage's networks. OUT is saved every 1,000 steps."""
-    Config(scale)
+    """Train weights for video run on your own footage.
+
+    OUT is saved every 1,000 steps. To go on from it, pass --start-from OUT --force.
+    """
+    config = Config(scale, device=device)
     if out.suffix != ".safetensors":
         raise InputError(f"the last argument names the weights to write; end {out} in .safetensors")
     check_output(out, *sources, force=force)
     with needs_extra("video"):
-        from engram_host.models import Model, choose_device
-        from engram_host.training import footage, recipes
+        from engram_host.models import choose_device
+        from engram_host.training import recipes
+        from engram_host.training.footage import Footage
 
-    plan, model = recipes.plan(recipe, part or [], steps, seed), None
-    if start_from:
-        model = Model.load(None if start_from == "shipped" else start_from, scale, may_double=True)
-    model, total = model or Model(scale, plan.design), sum(each.steps for each in plan.schedules.values())
-    if model.design != plan.design:
-        raise InputError(f"{start_from} was not made with the {recipe} recipe; give its own --recipe")
-    losses = recipes.train(model, plan, footage.Footage.load(sources), choose_device(device))
-    for step, _ in enumerate(_progress(losses, "steps", total), 1):
-        if step % 1000 == 0:
+    plan, on_device = recipes.plan(recipe, part or [], steps, seed), choose_device(config.device)
+    model, footage = recipes.first_model(plan, config.scale, start_from), Footage.load(sources)
+    if footage.left_out:
+        _note(f"training holds 6 GB of footage, so {footage.left_out} files, chosen at random, are left out")
+    losses = _progress(recipes.train(model, plan, footage, on_device), "steps", plan.steps)
+    for step, (name, loss) in enumerate(losses, 1):
+        if step % SAVE_EVERY == 0:
             model.save(out, force=True)
+            print(f"saved step {step} of {plan.steps}; the last {name} loss was {loss:.3f}")
     model.save(out, force=True)
     print(f"wrote {out}")
 
@@ -195,57 +273,59 @@ def train(
 @app.command()
 def evaluate(
     clips: Annotated[
-        list[Path], typer.Argument(metavar="CLIP...", help="High-resolution clips, or folders.")
+        list[Path],
+        typer.Argument(metavar="CLIP", help="High-resolution clips, or folders of clips or frames."),
     ],
     study: Annotated[
         list[str] | None,
-        typer.Option(help="baselines (the default), policies, memory, ablation, safety, events or all."),
+        typer.Option(
+            metavar="NAME",
+            help="baselines (the default), policies, memory, ablation, safety, events or all. Repeatable.",
+        ),
     ] = None,
     scale: Scale = 4,
     policy: Look = "keyframes",
     budget: Budget = 0.05,
-    start: Annotated[int, typer.Option(help="The first frame to use.")] = 40,
-    frames: Annotated[int, typer.Option(help="How many frames to use.")] = 60,
+    start: Annotated[int, typer.Option(help="The first frame of each clip to score.")] = 40,
+    frames: Annotated[int, typer.Option(help="How many frames of each clip to score.")] = 60,
     detector: Detect = "motion",
     weights: Weights = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Score PSNR, SSIM and flicker beside baselines, or run the other studies."""
+    """Simulate the cameras on clips, and score the result beside simpler methods."""
     config = Config(scale, weights, device, detector, policy, budget)
     with needs_extra("video"):
         from engram_host.evaluation import results
-    from rich.console import Console
 
     found = results.evaluate(results.find_clips(clips), study or ["baselines"], config, start, frames)
     rows = list(_progress(found, "rows", None))
     if as_json:
-        print(json.dumps(rows))
-    else:
-        Console(width=120).print(*results.tables(rows))
+        print_json(rows)
+        return
+    for name, table in results.tables(rows):
+        print(f"{name} (luma, measured; PSNR in dB, flicker in grey levels)")
+        print_table(table)
+        print()
 
 
 @app.command()
 def demo(
     out: Annotated[Path, typer.Option(help="The side-by-side video to write.")] = DEMO_VIDEO,
     frames: Annotated[int, typer.Option(min=2, max=1000, help="How many wide frames to film.")] = 50,
-    lava: Annotated[bool, typer.Option(help="Run both stages as one Lava graph, or in this process.")] = True,
+    lava: Annotated[
+        bool, typer.Option(help="Run as a Lava graph, which needs the lava extra, or in this process.")
+    ] = True,
     force: Force = False,
 ) -> None:
-    """Reconstruct the built-in scene at four times the width and twice the frame rate of its wide view."""
+    """Reconstruct a built-in scene at four times its wide view's width and twice its frame rate."""
     force = force or out == DEMO_VIDEO
     check_output(out, force=force)
     with needs_extra("video"):
         from engram_host.demo import Demo
 
     scene = Demo(frames)
-    with status_line() as show:  # Lava forks, so no progress thread may run
-
-        def made() -> Iterator["Frame"]:
-            for number, frame in enumerate(scene.in_lava() if lava else scene.in_process(), 1):
-                show(f"frame {number} of {len(scene.truths)}")
-                yield frame
-
-        psnr_db = scene.write(made(), out, force=force)
+    made = scene.in_lava() if lava else scene.in_process()
+    psnr_db = scene.write(_progress(made, "frames", len(scene.truths)), out, force=force)
     print("PSNR, measured:", ", ".join(f"{name} {value:.1f} dB" for name, value in psnr_db.items()))
     print(f"wrote {out}")

@@ -9,6 +9,11 @@ Detector = Literal["motion", "detr", "maskrcnn", "none"]
 Policy = Literal["keyframes", "scan", "surprise"]
 Association = Literal["learned", "random", "anywhere"]
 
+WIDE_SIDES = 8, 2560  # the least and most pixels along a side of the wide view
+MAX_RATE = 64
+DEFAULT_FPS = 30.0  # of frames that come without times
+DEFAULT_PERIOD_US = round(1e6 / DEFAULT_FPS)
+
 
 @dataclass(frozen=True)
 class Config:
@@ -49,8 +54,8 @@ class Config:
                 raise InputError(f"{name} must be one of {listed}, not {getattr(self, name)}")
         if not 0 < self.budget <= 1:
             raise InputError(f"the budget is a share above 0 and up to 1, such as 0.05, not {self.budget}")
-        if not 1 <= self.rate <= 64:
-            raise InputError(f"the rate is from 1 to 64 output frames to a wide frame, not {self.rate}")
+        if not 1 <= self.rate <= MAX_RATE:
+            raise InputError(f"rate is from 1 to {MAX_RATE} output frames to a wide frame, not {self.rate}")
         for name in ("entries_per_instance", "memory_mb"):
             if not getattr(self, name) >= 0:
                 raise InputError(f"{name} must be 0 or more, not {getattr(self, name)}")

@@ -1,11 +1,25 @@
-"""The virtual eye: a wide camera and a close-up camera, both simulated from one high-resolution clip."""
+"""The virtual eye: a wide, a close-up and an event camera, all simulated from one high-resolution clip."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from engram_host.observations import Array, Box, Glimpse
-from engram_host.picture import shrink, to_bytes
+from engram_host.config import WIDE_SIDES
+from engram_host.observations import Array, Box, Glimpse, Size
+from engram_host.picture import shrink, to_bytes, to_luma
+from lava_esr.errors import InputError
+from lava_esr.events.simulator import Sensor, Simulator
+from lava_esr.events.stream import EventStream
+
+UPSCALERS = "camera", "general"  # the shipped spiking networks that suit this eye's events
+
+
+def view_of(size: Size, scale: int) -> Box:
+    """The wide view of a clip of `size`."""
+    least = WIDE_SIDES[0] * scale
+    if min(size) < least:
+        raise InputError(f"a clip of {size[0]}x{size[1]} is too small; give {least} pixels a side or more")
+    return Box(0, 0, *size).blocks(scale)
 
 
 def trim(image: Array, scale: int) -> Array:
@@ -21,3 +35,20 @@ def wide_view(image: Array, scale: int, noise: float, random: np.random.Generato
 
 def look(image: Array, boxes: Iterable[Box]) -> list[Glimpse]:
     return [Glimpse(np.ascontiguousarray(image[box.slices]), box.x, box.y) for box in boxes]
+
+
+def events_of(
+    frames: Iterable[tuple[int, Array]], size: Size, scale: int, sensor: Sensor | None = None, seed: int = 0
+) -> EventStream:
+    """What an event sensor with pixels `scale` times as wide sees of a clip of `size`. Times count from the
+    first frame's."""
+    coarse = size[0] // scale, size[1] // scale
+
+    def chunks() -> Iterator[Array]:
+        simulator, start_us = Simulator(coarse, sensor or Sensor(), seed), None
+        for t_us, image in frames:
+            start_us = t_us if start_us is None else start_us
+            brightness = shrink(to_luma(trim(image, scale)), scale) / np.float32(255)
+            yield simulator.push(t_us - start_us, brightness)
+
+    return EventStream(coarse, chunks)

@@ -6,7 +6,7 @@ from copy import deepcopy
 import cv2
 import numpy as np
 
-from engram_host.config import Config
+from engram_host.config import DEFAULT_PERIOD_US, WIDE_SIDES, Config
 from engram_host.cpu_fuser import for_inference
 from engram_host.detectors import ObjectDetector, make_detector
 from engram_host.engrams import Engrams
@@ -27,9 +27,7 @@ from engram_host.tracking import CONFIRMED
 from lava_esr.errors import InputError
 from lava_esr.files import PathLike
 
-WIDE_SIDES = 8, 2560
 MAX_OUTPUT_PIXELS = 8192 * 4320
-DEFAULT_PERIOD_US = 33_333
 AGREES = 10.0**2  # the local mean squared error up to which a glimpse is shown as it is
 
 

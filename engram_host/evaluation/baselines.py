@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from engram_host.alignment import grid
+from engram_host.alignment import pull
 from engram_host.cpu_fuser import for_inference
 from engram_host.models import Model
 from engram_host.observations import Array, Box, Glimpse
@@ -32,9 +32,8 @@ class Paste:
         if self._canvas is None:
             self._canvas = np.full_like(smooth, np.nan)
         for glimpse in glimpses:
-            self._canvas[Box.of(glimpse.image, glimpse.x or 0, glimpse.y or 0).slices] = to_luma(
-                glimpse.image
-            )
+            box = Box.of(glimpse.image, glimpse.x or 0, glimpse.y or 0)
+            self._canvas[box.slices] = to_luma(glimpse.image)
         return np.where(np.isnan(self._canvas), smooth, self._canvas)
 
 
@@ -48,11 +47,8 @@ class Warp:
     def __call__(self, wide: Array, glimpses: list[Glimpse]) -> Array:
         smooth, sharp = bicubic(self._scale)(wide, []), self._paste(wide, glimpses)
         blurred = enlarge(shrink(sharp, self._scale), self._scale).clip(0, 255)
-        where = grid(*smooth.shape) + self._flow.calc(to_bytes(smooth), to_bytes(blurred), None)  # type: ignore[call-overload]
-        sharp, blurred = (
-            cv2.remap(plane, where, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
-            for plane in (sharp, blurred)
-        )
+        flow = self._flow.calc(to_bytes(smooth), to_bytes(blurred), None)  # type: ignore[call-overload]
+        sharp, blurred = (pull(plane, flow, cv2.INTER_CUBIC) for plane in (sharp, blurred))
         agreement = np.exp(cv2.blur((blurred - smooth) ** 2, (9, 9)) / -(TOLERANCE**2))
         return (smooth + agreement * (sharp - blurred)).clip(0, 255)
 

@@ -10,9 +10,9 @@ import numpy as np
 from engram_host.config import Config
 from engram_host.evaluation.baselines import Method
 from engram_host.evaluation.metrics import Score, Truth
-from engram_host.eye import look, trim, wide_view
+from engram_host.eye import look, trim, view_of, wide_view
 from engram_host.media import open_video
-from engram_host.observations import Array, Box, Glimpse, size_of
+from engram_host.observations import Array, Box, Glimpse, Size, size_of
 from engram_host.picture import to_luma
 from engram_host.stage import EngramStage
 from lava_esr.errors import InputError
@@ -37,12 +37,17 @@ class Clip:
         if start < 0 or frames < 2:
             raise InputError("--start cannot be negative, and --frames must be 2 or more")
         video = open_video(path)
+        view_of(video.size, scale)  # refuses a clip that is too small
         if 3 * video.size[0] * video.size[1] * frames > MAX_CLIP_BYTES:
             raise InputError(f"{frames} frames of {path} would take over 8 GB; give fewer --frames")
         images = [trim(image, scale) for _, image in islice(video, max(start - 2, 0), start + frames)]
         if len(images) < min(start, 2) + 2:
             raise InputError(f"{path} ends before frame {start + 2}; give an earlier --start")
         return cls(path.stem, images[:1] * max(2 - start, 0) + images, round(1e6 / video.fps))
+
+    @property
+    def size(self) -> Size:
+        return size_of(self.images[0])
 
     @property
     def frames(self) -> list[Array]:
@@ -75,15 +80,19 @@ def score(
 
 def score_between(clip: Clip, config: Config, events: EventStream | None) -> Figures:
     """Figures for the frames that the wide camera missed, when it takes one in `config.rate`."""
+    if len(clip.frames) <= config.rate:
+        raise InputError(
+            f"the events study needs {config.rate + 1} frames of {clip.name}; raise --frames or lower --start"
+        )
     stage = EngramStage(replace(config, budget=min(config.budget * config.rate, 1)))
     random, result = np.random.default_rng(0), Score()
-    for packet in events or ():
-        stage.push_events(packet, events.size)  # type: ignore[union-attr]
+    if events is not None:
+        for packet in events:
+            stage.push_events(packet, events.size)
     for number in range(0, len(clip.frames), config.rate):
         wide = wide_view(clip.frames[number], config.scale, NOISE, random)
-        frames = stage.push(
-            wide, look(clip.frames[number], stage.wanted(size_of(wide))), number * clip.period_us
-        )
+        glimpses = look(clip.frames[number], stage.wanted(size_of(wide)))
+        frames = stage.push(wide, glimpses, number * clip.period_us)
         for between, frame in enumerate(frames[:-1], number - config.rate + 1):
             result.add(to_luma(frame.image), clip.truth(between))
     return result.summary()

@@ -5,29 +5,27 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from rich.table import Table
-from rich.text import Text
-
 from engram_host.config import Config
 from engram_host.evaluation.protocol import Clip
 from engram_host.evaluation.studies import STUDIES
+from engram_host.folders import files_in
 from engram_host.media import VIDEO_SUFFIXES
 from lava_esr.errors import InputError
 
 Row = dict[str, Any]
-COLUMNS = {
-    "PSNR, dB": ("psnr", ("whole", "moving", "instances"), 2),
-    "SSIM": ("ssim", ("whole", "moving"), 3),
-    "Flicker": ("flicker", ("whole", "moving"), 2),
-}
+DECIMALS = {  # of the figures that a table shows
+    "psnr_whole": 2, "psnr_moving": 2, "psnr_instances": 2,
+    "ssim_whole": 3, "ssim_moving": 3, "flicker_whole": 2, "flicker_moving": 2,
+}  # fmt: skip
 
 
 def find_clips(paths: Iterable[Path]) -> list[Path]:
     """A folder stands for the video files in it, or for itself if it holds only frames."""
     found = []
     for path in paths:
-        inside = sorted(path.iterdir()) if path.is_dir() else []
-        found += [file for file in inside if file.suffix.lower() in VIDEO_SUFFIXES] or [path]
+        if not path.exists():
+            raise InputError(f"{path} does not exist; give clips, or folders of clips or frames")
+        found += (path.is_dir() and files_in(path, VIDEO_SUFFIXES)) or [path]
     return found
 
 
@@ -51,21 +49,14 @@ def evaluate(
         yield {"study": study, "method": method, "clip": "mean", **means}
 
 
-def tables(rows: list[Row]) -> Iterator[Table]:
+def tables(rows: list[Row]) -> Iterator[tuple[str, list[Row]]]:
+    """Each study's name, and its rows as text."""
     for study in dict.fromkeys(row["study"] for row in rows):
         own = [row for row in rows if row["study"] == study]
-        shown = {
-            title: spec for title, spec in COLUMNS.items() if any(f"{spec[0]}_whole" in row for row in own)
-        }
-        titles = (f"{title}\n{' / '.join(spec[1])}" for title, spec in shown.items())
-        table = Table("Clip", "Method", *titles, title=f"{study} (luma, measured)", box=None)
-        for row in own:
-            cells = [
-                " / ".join(
-                    f"{row[key]:.{digits}f}" if (key := f"{metric}_{part}") in row else "-"
-                    for part in regions
-                )
-                for metric, regions, digits in shown.values()
-            ]
-            table.add_row(Text(row["clip"]), row["method"], *cells)
-        yield table
+        shown = [key for key in DECIMALS if any(key in row for row in own)]
+        yield study, [_cells(row, shown) for row in own]
+
+
+def _cells(row: Row, keys: list[str]) -> Row:
+    figures = {key: f"{row[key]:.{DECIMALS[key]}f}" if key in row else "-" for key in keys}
+    return {"clip": row["clip"], "method": row["method"], **figures}

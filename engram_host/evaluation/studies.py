@@ -7,11 +7,10 @@ import cv2
 
 from engram_host.config import Config
 from engram_host.evaluation.baselines import Method, Paste, Warp, bicubic, single_image
-from engram_host.evaluation.protocol import Clip, Figures, score, score_between
-from engram_host.eye import look
+from engram_host.evaluation.protocol import Camera, Clip, Figures, score, score_between
+from engram_host.eye import UPSCALERS, events_of, look
 from engram_host.models import Model
-from engram_host.observations import Array, size_of
-from engram_host.simulation import UPSCALERS, events_of
+from engram_host.observations import Array, Box, Glimpse
 from engram_host.stage import EngramStage
 from lava_esr.upscaler import upscale_stream
 
@@ -19,8 +18,12 @@ Rows = Iterator[tuple[str, Figures]]
 WIDE_RATE = 4
 
 
-def _engram(clip: Clip, config: Config) -> Figures:
-    return score(clip, EngramStage(config), {})["engram"]
+def _engram(clip: Clip, config: Config, camera: Camera = look) -> Figures:
+    return score(clip, EngramStage(config), {}, camera=camera)["engram"]
+
+
+def _blind(image: Array, boxes: list[Box]) -> list[Glimpse]:
+    return []
 
 
 def _single(config: Config) -> dict[str, Method]:
@@ -42,9 +45,8 @@ def baselines(clip: Clip, other: Clip, config: Config) -> Rows:
 def policies(clip: Clip, other: Clip, config: Config) -> Rows:
     """The policies that look at parts of the frame, beside the single-image network on the same pixels."""
     for policy in ("scan", "surprise"):
-        for name, figures in score(
-            clip, EngramStage(replace(config, policy=policy)), _single(config)
-        ).items():
+        stage = EngramStage(replace(config, policy=policy))
+        for name, figures in score(clip, stage, _single(config)).items():
             yield f"{policy}: {name}", figures
 
 
@@ -68,34 +70,31 @@ def ablation(clip: Clip, other: Clip, config: Config) -> Rows:
     yield "all modules", _engram(clip, config)
     yield "no processing unit", _engram(clip, replace(config, association="anywhere"))
     yield "no engram", _engram(clip, replace(config, entries_per_instance=0))
-    yield "no observations", score(clip, EngramStage(config), {}, camera=lambda *_: [])["engram"]
+    yield "no observations", _engram(clip, config, _blind)
 
 
 def safety(clip: Clip, other: Clip, config: Config) -> Rows:
     """Useless and misleading glimpses. `other` supplies the wrong ones, and the scene before the cut."""
-    size, smooth = size_of(clip.images[0]), {"bicubic": bicubic(config.scale)}
+    smooth = {"bicubic": bicubic(config.scale)}
     foreign: list[Array] = [
-        cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in other.frames[:10]
+        cv2.resize(image, clip.size, interpolation=cv2.INTER_AREA) for image in other.frames[:10]
     ]
     if other is clip:
         foreign = [cv2.flip(image, -1) for image in foreign]
-    blind = score(clip, EngramStage(config), smooth, camera=lambda *_: [])
-    yield from (("bicubic", blind["bicubic"]), ("no glimpses", blind["engram"]))
-    yield (
-        "wrong glimpses",
-        score(clip, EngramStage(config), {}, camera=lambda _, at: look(foreign[0], at))["engram"],
-    )
-    stage = EngramStage(config)
-    score(replace(clip, images=foreign[:1] * 2 + foreign), stage, {})
-    for name, figures in score(
-        replace(clip, images=clip.images[:5]), stage, smooth, camera=lambda *_: []
-    ).items():
+    unseen = score(clip, EngramStage(config), smooth, camera=_blind)
+    yield "bicubic", unseen["bicubic"]
+    yield "no glimpses", unseen["engram"]
+    yield "wrong glimpses", _engram(clip, config, lambda _, boxes: look(foreign[0], boxes))
+    before_cut = replace(clip, images=foreign[:1] * 2 + foreign)
+    after_cut, stage = replace(clip, images=clip.images[:5]), EngramStage(config)
+    score(before_cut, stage, {})
+    for name, figures in score(after_cut, stage, smooth, camera=_blind).items():
         yield f"3 frames after a cut: {name}", figures
 
 
 def events(clip: Clip, other: Clip, config: Config) -> Rows:
     """The frames between, when the wide camera takes one frame in four."""
-    config, size = replace(config, rate=WIDE_RATE), size_of(clip.images[0])
+    config, size = replace(config, rate=WIDE_RATE), clip.size
     timed = [(number * clip.period_us, image) for number, image in enumerate(clip.frames)]
     coarse = events_of(timed, size, config.scale)
     yield "no events", score_between(clip, config, None)

@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from engram_host.folders import files_under
 from engram_host.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, open_video, read_image
 from engram_host.observations import Array, Size
 from engram_host.picture import to_bytes
@@ -15,29 +16,38 @@ from lava_esr.errors import InputError
 
 HELD_OUT = 0.2  # the last fifth of every clip is never trained on
 RUN = 72  # consecutive frames kept together
-BUDGET_BYTES = 3 << 30
+CLIPS_BYTES = 3 << 30  # shared out among the clips, each of which gives at least one run
+MAX_BYTES = 6 << 30
 
 
 @dataclass(frozen=True)
 class Footage:
-    """`clips` holds, for each clip, runs of consecutive frames."""
+    """`clips` holds, for each clip, runs of consecutive frames. `left_out` counts files past `MAX_BYTES`."""
 
     clips: list[list[list[Array]]]
     photos: list[Array]
+    left_out: int = 0
 
     @classmethod
-    def load(cls, folders: list[Path], *, held_out: bool = False) -> "Footage":
-        files = sorted(
-            file for folder in folders for file in (folder.rglob("*") if folder.is_dir() else [folder])
-        )
-        videos = [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES]
-        clips = [runs for file in videos if (runs := _runs(file, BUDGET_BYTES // len(videos), held_out))]
-        photos = [read_image(file) for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
-        if not clips and not photos:
-            raise InputError(
-                f"no clips or photos in {', '.join(map(str, folders))}; give folders that hold some"
-            )
-        return cls(clips, photos or [run[0] for clip in clips for run in clip])
+    def load(cls, sources: list[Path]) -> "Footage":
+        """Read the clips and photos in `sources`, or a random choice of them if they exceed `MAX_BYTES`."""
+        files = sorted(file for source in sources for file in _media_in(source))
+        videos = {file for file in files if file.suffix.lower() in VIDEO_SUFFIXES}
+        runs, stills, total_bytes = {}, {}, 0
+        for number in np.random.default_rng(0).permutation(len(files)):
+            if total_bytes > MAX_BYTES:
+                break
+            if files[number] in videos:
+                runs[number] = _runs(files[number], CLIPS_BYTES // len(videos))
+                total_bytes += sum(image.nbytes for run in runs[number] for image in run)
+            else:
+                stills[number] = read_image(files[number])
+                total_bytes += stills[number].nbytes
+        clips = [runs[number] for number in sorted(runs) if runs[number]]
+        photos = [stills[number] for number in sorted(stills)] or [run[0] for clip in clips for run in clip]
+        if not photos:
+            raise InputError("the clips are too short to train on; give longer ones, or photos")
+        return cls(clips, photos, len(files) - len(runs) - len(stills))
 
     def episode(self, size: Size, frames: int, random: np.random.Generator) -> list[Array]:
         """Frames of `size`, randomly flipped and recoloured."""
@@ -92,16 +102,23 @@ class Footage:
             yield cv2.warpAffine(photo, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
 
 
-def _runs(path: Path, budget_bytes: int, held_out: bool) -> list[list[Array]]:
-    """Evenly spaced runs from one side of the split, as many as fit the budget."""
+def _media_in(source: Path) -> list[Path]:
+    if not source.exists():
+        raise InputError(f"{source} does not exist; give clips, photos or folders of them")
+    files = files_under(source) if source.is_dir() else [source]
+    found = [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES + IMAGE_SUFFIXES]
+    if not found:
+        raise InputError(f"{source} holds no clip or photo; give files such as .mp4, .png and .jpg")
+    return found
+
+
+def _runs(path: Path, budget_bytes: int) -> list[list[Array]]:
+    """Evenly spaced runs from the part that is not held out, as many as fit the budget."""
     video = open_video(path)
     count = video.count or sum(1 for _ in video)
-    split = count - int(count * HELD_OUT)
-    first, last = (split, count) if held_out else (0, split)
+    last = count - int(count * HELD_OUT)
     affordable = max(budget_bytes // (3 * video.size[0] * video.size[1] * RUN), 1)
-    starts = np.linspace(first, max(last - RUN, first), min(affordable, -(-(last - first) // RUN))).astype(
-        int
-    )
+    starts = np.linspace(0, max(last - RUN, 0), min(affordable, -(-last // RUN))).astype(int)
     runs: list[list[Array]] = [[] for _ in starts]
     for number, (_, image) in zip(range(last), video, strict=False):
         for start, run in zip(starts, runs, strict=True):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 
 from engram_host.layers import UNIT
@@ -33,26 +34,30 @@ def charbonnier(error: Tensor, softness: float) -> Tensor:
     return (error.square() + softness**2).sqrt().mean()
 
 
+def _has_bfloat16(device: torch.device) -> bool:
+    """Without native bfloat16, mixed precision is many times slower than none."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported()
+    return device.type == "cpu" and get_host_cpu_features().get("avx512bf16", False)
+
+
 def fit(
     model: Model, part: str, rollout: Rollout, footage: Footage, schedule: Schedule, device: torch.device
 ) -> Iterator[float]:
     """Train one network of `model` in place, yielding each step's loss in grey levels above its floor."""
     network = model.add(part).to(device)
     optimiser, random = Optimiser(network, schedule.rate), np.random.default_rng(schedule.seed)
-    # Without native bfloat16, mixed precision is many times slower than none.
-    is_mixed = (
-        torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    )
+    is_mixed = _has_bfloat16(device)
+    kind = torch.bfloat16 if is_mixed else torch.float32
+    head_start = min(schedule.steps, 400)  # steps' worth of crops that are gathered before they are needed
     crops: list[Crop] = []
     gathered = episodes = 0
     for step in range(schedule.steps):
-        head_start = min(schedule.steps, 400)
         while gathered * schedule.reuse < min(step + head_start, schedule.steps) * schedule.batch:
             fresh = list(rollout(footage, model, np.random.default_rng([schedule.seed, episodes])))
             crops = (crops + fresh)[-schedule.buffer :]
             gathered, episodes = gathered + len(fresh), episodes + 1
         batch = [crops[number] for number in random.integers(len(crops), size=schedule.batch)]
-        kind = torch.bfloat16 if is_mixed else torch.float32
         slopes, details, cues, target = (
             torch.stack(parts, parts[0].ndim - 3).to(device) for parts in zip(*batch, strict=True)
         )

@@ -18,13 +18,13 @@ from engram_host.memory import Entry
 from engram_host.models import Model
 from engram_host.observations import Array
 from engram_host.picture import Picture, shrink, to_blocks, to_luma, to_ycc
-from engram_host.synthesis import Inputs, Network, synthesise
+from engram_host.synthesis import INSTANCES, Inputs, Network, synthesise
 from engram_host.training.footage import Footage
 from engram_host.training.loop import Schedule
 from engram_host.training.optimiser import Optimiser
-from engram_host.training.rollouts import film, reconstruct
+from engram_host.training.rollouts import film, scenes_of
 
-OWN, CANDIDATES = 5, 6
+OWN, CANDIDATES = 5, 6  # entries of the instance itself, at most, and entries in all
 STEPS_PER_EPISODE = 20
 
 
@@ -39,14 +39,11 @@ class Ranking(NamedTuple):
 def yielded_psnr(network: Network, scale: int, wide: Array, mask: Array, truth: Array, entry: Entry) -> float:
     """The PSNR, within `mask`, of a wide crop synthesised from one entry alone."""
     luma = np.ascontiguousarray(wide[..., 0])
-    picture, layer, inputs = (
-        Picture.of(entry.image, scale),
-        Layer(wide.shape, scale),
-        Inputs.empty(wide.shape, scale),
-    )
+    picture = Picture.of(entry.image, scale)
+    layer, inputs = Layer(wide.shape, scale), Inputs.empty(wide.shape, scale)
     layer.draw(luma, picture, align(luma, picture, first_guesses(luma.shape, entry, scale)))
     inputs.observe(wide, scale)
-    inputs.add(1, layer, wide)
+    inputs.add(INSTANCES, layer, wide)
     error = synthesise(network, inputs, luma)[0] - to_blocks(to_luma(truth), scale)
     return float(10 * np.log10(255**2 / (np.mean(error[mask] ** 2) + 1e-3)))
 
@@ -55,30 +52,23 @@ def rankings(footage: Footage, model: Model, random: np.random.Generator) -> Ite
     scale, frames = model.scale, film(footage, model.scale, random, 36)
     network = for_inference(model["synthesis"])
     config = Config(scale, policy="keyframes", budget=0.25, entries_per_instance=10, association="random")
-    for (truth, _), scene in zip(frames, reconstruct(frames, model, config), strict=True):
+    for (truth, _), scene in zip(frames, scenes_of(frames, model, config), strict=True):
+        if scene.frame <= 12 or scene.frame % 4 != 3:  # once memory has filled, just before each glimpse
+            continue
         memory = scene.engrams.memory
-        for instance in scene.tracker.visible if scene.frame > 12 and scene.frame % 4 == 3 else ():
+        for instance in scene.tracker.visible:
             own, everyone = memory.of(instance.identity), memory.latest(64)
-            if (
-                len(own) < 2
-                or len(everyone) < CANDIDATES
-                or min(surroundings(instance, scene.view)[0][2:]) < 4
-            ):
+            box, mask = surroundings(instance, scene.view)
+            if len(own) < 2 or len(everyone) < CANDIDATES or min(box.size) < 4:
                 continue
             entries = [own[number] for number in random.permutation(len(own))[:OWN]]
             entries += [everyone[n] for n in random.permutation(len(everyone))[: CANDIDATES - len(entries)]]
-            box, mask = surroundings(instance, scene.view)
-            wide = np.ascontiguousarray(scene.wide[box.slices])
+            wide, sharp = np.ascontiguousarray(scene.wide[box.slices]), truth[box.scaled(scale).slices]
             crops = [wide, *(to_ycc(shrink(entry.image, scale)) for entry in entries)]
             yield Ranking(
                 torch.from_numpy(np.stack([thumbnail(crop) for crop in crops])),
                 torch.tensor([float(scene.frame - entry.frame) for entry in entries]),
-                torch.tensor(
-                    [
-                        yielded_psnr(network, scale, wide, mask, truth[box.scaled(scale).slices], e)
-                        for e in entries
-                    ]
-                ),
+                torch.tensor([yielded_psnr(network, scale, wide, mask, sharp, entry) for entry in entries]),
             )
 
 
@@ -90,9 +80,8 @@ def scores_of(associator: Associator, thumbnails: Tensor, ages: Tensor) -> Tenso
 def ranking_loss(scores: Tensor, psnr_db: Tensor) -> Tensor:
     """The logistic loss over pairs of candidates, each weighted by how much better one is, up to 1 dB."""
     lead = (psnr_db[:, :, None] - psnr_db[:, None]).clamp(0, 1)
-    return (lead * functional.softplus(3 * (scores[:, None] - scores[:, :, None]))).sum() / (
-        lead.sum() + 1e-6
-    )
+    losses = functional.softplus(3 * (scores[:, None] - scores[:, :, None]))
+    return (lead * losses).sum() / (lead.sum() + 1e-6)
 
 
 def fit_association(model: Model, footage: Footage, schedule: Schedule) -> Iterator[float]:

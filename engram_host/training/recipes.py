@@ -21,6 +21,10 @@ class Recipe:
     design: str
     schedules: dict[str, Schedule]
 
+    @property
+    def steps(self) -> int:
+        return sum(schedule.steps for schedule in self.schedules.values())
+
 
 def _recipe(design: str, synthesis: Schedule) -> Recipe:
     others = {"association": Schedule(2000, seed=1), "between": Schedule(4000, seed=2)}
@@ -50,13 +54,27 @@ def plan(recipe: str, parts: list[str], steps: int | None, seed: int = 0) -> Rec
     return Recipe(RECIPES[recipe].design, chosen)
 
 
+def first_model(recipe: Recipe, scale: int, start_from: str | None) -> Model:
+    """A new model, or the one in the file `start_from`, which may be "shipped"."""
+    model = Model(scale, recipe.design)
+    if start_from:
+        model = Model.load(None if start_from == "shipped" else start_from, scale, may_double=True)
+    if model.design != recipe.design:
+        own = next(name for name, each in RECIPES.items() if each.design == model.design)
+        raise InputError(f"{start_from} has the network of another recipe; pass --recipe {own}")
+    has_synthesis = "synthesis" in model.networks or "synthesis" in recipe.schedules
+    if not has_synthesis and recipe.schedules.keys() & {"association", "between"}:
+        raise InputError("that part learns from a synthesis network; add --part synthesis or --start-from")
+    return model
+
+
 def train(
     model: Model, recipe: Recipe, footage: Footage, device: torch.device
 ) -> Iterator[tuple[str, float]]:
     """Train `model` in place, yielding each step's part and loss. Networks that it has are fine-tuned."""
     for part, schedule in recipe.schedules.items():
         torch.manual_seed(schedule.seed)
-        model.add("association")
+        model.add("association")  # episodes run the stage, which needs one
         if part == "association":
             losses = fit_association(model, footage, schedule)
         else:

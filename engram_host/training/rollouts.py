@@ -20,7 +20,7 @@ from engram_host.eye import look, wide_view
 from engram_host.gaze import Gaze
 from engram_host.layers import UNIT
 from engram_host.models import Model
-from engram_host.observations import Array, Box, Size
+from engram_host.observations import Array, Size
 from engram_host.picture import from_blocks, shrink, to_blocks, to_luma, to_ycc
 from engram_host.scene import Scene
 from engram_host.synthesis import Inputs, synthesise
@@ -62,7 +62,7 @@ def film(footage: Footage, scale: int, random: np.random.Generator, frames: int 
     return [(image, wide_view(image, scale, noise, random)) for image in images]
 
 
-def reconstruct(frames: Film, model: Model, config: Config, *, is_blind: bool = False) -> Iterator[Scene]:
+def scenes_of(frames: Film, model: Model, config: Config, *, is_blind: bool = False) -> Iterator[Scene]:
     """The scene after each frame: the stage without the checks and colour that training does not need."""
     scene = Scene(frames[0][1].shape, Engrams(config, model["association"]), detect_motion)
     gaze, network = Gaze(config, scene.view), for_inference(model["synthesis"])
@@ -83,7 +83,7 @@ def synthesis_crops(footage: Footage, model: Model, random: np.random.Generator)
     budget = habits.choice([0.05, 0.05, 0.08, 0.12])
     config = Config(scale, policy=policy, budget=budget, short_term=habits.random() > 0.04)
     frames = film(footage, scale, random)
-    scenes = reconstruct(frames, model, config, is_blind=habits.random() < 0.08)
+    scenes = scenes_of(frames, model, config, is_blind=habits.random() < 0.08)
     for (truth, _), scene in zip(frames, scenes, strict=True):
         luma = to_luma(truth)
         yield from crops_of(scene.inputs, luma, luma if before is None else before, scale, random)
@@ -93,7 +93,8 @@ def synthesis_crops(footage: Footage, model: Model, random: np.random.Generator)
 def single_crops(footage: Footage, model: Model, random: np.random.Generator) -> Iterator[Crop]:
     """The crops of `synthesis_crops`, with every layer empty."""
     scale, before = model.scale, None
-    inputs = Inputs.empty(Box(0, 0, *EPISODE_SIZE[scale]).blocks(scale)[:1:-1], scale)
+    width, height = EPISODE_SIZE[scale]
+    inputs = Inputs.empty((height // scale, width // scale), scale)
     for truth, wide in film(footage, scale, random):
         inputs.observe(to_ycc(wide), scale)
         luma = to_luma(truth)

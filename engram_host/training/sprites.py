@@ -60,9 +60,8 @@ class Sprite:
             turn = lean @ _rotation(part.swing * self.stride * beat)
             joint = (centre - (x, y) + lean @ part.joint * self.height) * OVERSAMPLE
             _stamp(canvas, part.image, np.c_[turn, joint - turn @ (part.image.shape[1] / 2, 0)])
-        layer: Array = cv2.resize(canvas, (2 * radius, 2 * radius), interpolation=cv2.INTER_AREA).astype(
-            np.float32
-        )
+        reduced = cv2.resize(canvas, (2 * radius, 2 * radius), interpolation=cv2.INTER_AREA)
+        layer: Array = reduced.astype(np.float32)
         if self.shutter:
             blur = np.abs(self.velocity) * self.shutter * 0.3 + 0.3
             layer = cv2.GaussianBlur(layer, (0, 0), blur[0], sigmaY=blur[1])
@@ -108,20 +107,14 @@ def _cut(cloth: Array, random: np.random.Generator) -> Array:
 def _figure(photos: list[Array], height: float, random: np.random.Generator) -> list[Part]:
     cloths = [_cloth(photos, (int(height * 0.4) + 3, int(height * 0.5) + 3), random) for _ in range(3)]
     girth = random.uniform(0.8, 1.5)
-    return [
-        Part(
-            _cut(cloths[cloth][: int(length * height) + 2, : int(width * girth * height) + 2], random),
-            joint,
-            swing,
-        )
-        for joint, length, width, swing, cloth in FIGURE
-    ]
+    parts = []
+    for joint, length, width, swing, cloth in FIGURE:
+        piece = cloths[cloth][: int(length * height) + 2, : int(width * girth * height) + 2]
+        parts.append(Part(_cut(piece, random), joint, swing))
+    return parts
 
 
 def _body(photos: list[Array], height: float, random: np.random.Generator) -> list[Part]:
     width, tall = random.uniform(0.5, 1, 2)
-    return [
-        Part(
-            _cut(_cloth(photos, (int(width * height), int(tall * height)), random), random), (0, -tall / 2), 0
-        )
-    ]
+    cloth = _cloth(photos, (int(width * height), int(tall * height)), random)
+    return [Part(_cut(cloth, random), (0, -tall / 2), 0)]

@@ -1,11 +1,14 @@
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from engram_host.media import open_video, write_image, write_video
-from engram_host.models import Model
+from engram_host.models import SHIPPED, Model
+from lava_esr import read, write
 from lava_esr.cli import main
 
 from .scenes import gain, texture, walker
@@ -20,9 +23,9 @@ def video(*arguments):
 @pytest.fixture
 def clip(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with write_video(tmp_path / "clip.mp4", 25, lossless=True) as write:
+    with write_video(tmp_path / "clip.mp4", 25, lossless=True) as write_frame:
         for number, image in enumerate(IMAGES):
-            write(number * 40_000, image)
+            write_frame(number * 40_000, image)
     return tmp_path / "clip.mp4"
 
 
@@ -44,8 +47,45 @@ def test_events_raise_the_frame_rate_or_stand_alone(clip, tmp_path, capsys):
     assert video("run", "-", "alone.mp4", *given[2:], "--fps", 10) == 0
     assert open_video(tmp_path / "alone.mp4").size == (384, 256)
     assert "unused" not in capsys.readouterr().err
-    assert video("run", "eye/wide.mp4", "late.mp4", *given, "--events-start", 10**9) == 0
+
+
+def test_events_on_another_clock_are_refused_with_the_offset_that_works(clip, capsys):
+    video("simulate", clip, "eye", "--events")
+    recording, unix_us = read("eye/events.npz"), 1_700_000_000_000_000
+    recording.events["t"] += unix_us
+    write("unix.npz", recording)
+    command = "run", "eye/wide.mp4", "out.mp4", "--events", "unix.npz", "--force"
+    assert video(*command) == 1 and video(*command, "--events-start", 2 * unix_us) == 1
+    after, before = capsys.readouterr().err.splitlines()
+    assert "begin after the video" in after and "end before the video" in before
+    assert video(*command, *after.split()[-2:]) == 0 and not capsys.readouterr().err
+    assert video(*command, "--events-start", unix_us - 450_000) == 0
     assert "events went unused" in capsys.readouterr().err
+
+
+def test_force_spares_listed_glimpses_and_weights(clip, tmp_path, capsys):
+    video("simulate", clip, "eye")
+    Path("truth").mkdir()
+    write_image(Path("truth/000000.png"), IMAGES[0])
+    Path("eye/glimpses/glimpses.csv").write_text("frame,x,y,file\n0,0,0,../../truth/000000.png")
+    shutil.copy(SHIPPED / "engram-4x.safetensors", "mine")
+    before = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
+    assert video("run", "eye/wide.mp4", "truth", "--glimpses", "eye/glimpses", "--force") == 1
+    assert video("run", "eye/wide.mp4", "out", "--weights", "mine", "--save-memory", "mine", "--force") == 1
+    assert capsys.readouterr().err.count("input") == 2
+    assert before == {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
+
+
+def test_likely_slips_are_noted(clip, capsys):
+    video("simulate", clip, "eye", "--scale", 8)
+    assert video("run", "eye/wide.mp4", "out.mp4", "--glimpses", "eye/glimpses", "--fps", 60) == 0
+    notes = capsys.readouterr().err
+    assert "check --scale 4" in notes and "--fps was not used" in notes and "cut short" not in notes
+    with write_video(Path("cut.mkv"), 25, lossless=True) as write_frame:
+        for number in range(30):
+            write_frame(number * 40_000, texture(number, (48, 32)))
+    Path("cut.mkv").write_bytes(Path("cut.mkv").read_bytes()[:40_000])
+    assert video("run", "cut.mkv", "cut.mp4") == 0 and "cut short" in capsys.readouterr().err
 
 
 def test_a_davis_file_supplies_frames_and_events(real_data):
@@ -75,7 +115,7 @@ def test_every_study_runs(clip, capsys):
     ranked = [rows["baselines", name]["psnr_whole"] for name in ("bicubic", "single image", "warp", "engram")]
     assert ranked == sorted(ranked) and len({study for study, _ in rows}) == 6
     assert video("evaluate", clip, "--start", 0, "--frames", 3) == 0
-    assert "Flicker" in capsys.readouterr().out
+    assert "flicker_moving" in capsys.readouterr().out
 
 
 def test_the_demo_writes_every_frame(tmp_path, capsys):
@@ -84,10 +124,8 @@ def test_the_demo_writes_every_frame(tmp_path, capsys):
 
 
 def test_train_goes_on_from_the_shipped_weights(clip):
-    assert (
-        video("train", clip, "w.safetensors", "--part", "single", "--steps", 2, "--start-from", "shipped")
-        == 0
-    )
+    arguments = "--part", "single", "--steps", 2, "--start-from", "shipped"
+    assert video("train", clip, "w.safetensors", *arguments) == 0
     assert Model.load("w.safetensors", 4).record["single"][-1]["steps"] == 2
 
 
@@ -103,11 +141,18 @@ def test_train_goes_on_from_the_shipped_weights(clip):
         "run clip.mp4 out --scale 3",
         "run clip.mp4 out --memory notes.txt",
         "run clip.mp4 out --size 4x4",
+        "run clip.mp4 out --save-memory notes.txt/memory",
+        "run clip.mp4 notes.txt/out",
+        "run clip.mp4 -",
         "run - out",
+        "run - out.mp4 --events notes.txt --fps 0",
         "simulate clip.mp4 out --noise -1",
         "evaluate clip.mp4",
         "evaluate clip.mp4 --study magic",
+        "evaluate clip.mp4 --study events --start 0 --frames 3",
         "train notes.txt w.safetensors",
+        "train clip.mp4 missing w.safetensors --part single --steps 1",
+        "train clip.mp4 w.safetensors --part between --steps 1",
     ],
 )
 def test_a_failure_is_one_line_and_leaves_nothing(clip, tmp_path, capsys, arguments):
@@ -115,6 +160,10 @@ def test_a_failure_is_one_line_and_leaves_nothing(clip, tmp_path, capsys, argume
     assert video(*arguments.split()) == 1
     assert len(capsys.readouterr().err.splitlines()) == 1
     assert sorted(file.name for file in tmp_path.iterdir()) == ["clip.mp4", "notes.txt"]
+
+
+def test_video_alone_lists_the_commands(capsys):
+    assert video() == 0 and "simulate" in capsys.readouterr().out
 
 
 def test_the_commands_load_nothing_heavy():

@@ -3,7 +3,7 @@ import pytest
 
 from engram_host import Box, Config, EngramStage
 from engram_host.events.counts import EventQueue
-from engram_host.simulation import events_of
+from engram_host.eye import events_of
 from lava_esr.events.array import make_events
 
 from .scenes import SIZE, psnr, walker, walker_box, whole, wide_of

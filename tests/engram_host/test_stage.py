@@ -116,6 +116,15 @@ def test_small_odd_and_noisy_frames_work(shape):
         assert all(frame.image.shape == (4 * shape[0], 4 * shape[1], 3) for frame in frames)
 
 
+@pytest.mark.parametrize("number", [np.uint16, float])
+def test_a_corner_may_be_any_whole_number(number):
+    image = texture(0)
+    (frame,) = EngramStage().push(wide_of(image), [Glimpse(image[5:, 7:], number(7), number(5))])
+    assert not frame.skipped and (frame.image[8:, 8:] == image[8:, 8:]).all()
+    with pytest.raises(InputError, match="whole output pixels"):
+        EngramStage().push(wide_of(image), [Glimpse(image, 0.5, 0)])
+
+
 def test_bad_calls_are_refused_and_change_nothing():
     stage, wide = EngramStage(), wide_of(texture(0))
     stage.push(wide, t_us=100)
@@ -129,6 +138,6 @@ def test_bad_calls_are_refused_and_change_nothing():
         with pytest.raises(InputError, match=message):
             stage.push(*arguments)
     assert stage.push(wide, t_us=101)[0].t_us == 101
-    for settings in ({"scale": 3}, {"budget": 0}, {"rate": 0}, {"weights": "missing"}, {"device": "abacus"}):
+    for settings in ({"scale": 3}, {"budget": 0}, {"rate": 0}, {"weights": "missing"}, {"device": "meta"}):
         with pytest.raises(LavaEsrError):
             EngramStage(Config(**settings))

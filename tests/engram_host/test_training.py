@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import save_file
 
 from engram_host import Config, EngramStage
-from engram_host.media import write_video
+from engram_host.media import write_image, write_video
 from engram_host.models import SHIPPED, Model
 from engram_host.training.between import between_crops
 from engram_host.training.footage import Footage
@@ -44,9 +44,18 @@ def test_the_end_of_a_clip_is_held_out(tmp_path):
     with write_video(tmp_path / "a.mp4", 30, lossless=True) as write:
         for number in range(100):
             write(number * 33_333, np.full((16, 16, 3), number, np.uint8))
-    for held_out, expected in ((False, range(80)), (True, range(80, 100))):
-        (clip,) = Footage.load([tmp_path], held_out=held_out).clips
-        assert {image[0, 0, 0] for frames in clip for image in frames} == set(expected)
+    (clip,) = Footage.load([tmp_path]).clips
+    assert {image[0, 0, 0] for frames in clip for image in frames} == set(range(80))
+
+
+def test_footage_is_bounded_and_passes_over_hidden_files(tmp_path, monkeypatch):
+    for number in range(10):
+        write_image(tmp_path / f"{number}.png", np.full((10, 10, 3), number, np.uint8))
+    (tmp_path / "._0.png").write_text("what macOS leaves beside a file")
+    assert [photo[0, 0, 0] for photo in Footage.load([tmp_path]).photos] == list(range(10))
+    monkeypatch.setattr("engram_host.training.footage.MAX_BYTES", 1000)
+    footage = Footage.load([tmp_path])
+    assert (len(footage.photos), footage.left_out) == (4, 6)
 
 
 def test_the_ranking_loss_prefers_the_right_order():
