@@ -3,8 +3,9 @@
 import errno
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lava_esr.errors import OutputError
@@ -15,20 +16,34 @@ PARTIAL_PATTERN = ".partial-" + "[0-9a-f]" * 8 + "*"  # what a killed writer lea
 
 def check_output(path: PathLike, *inputs: PathLike, force: bool = False) -> None:
     """Refuse an output that is one of `inputs`, is not a plain file, or exists without `force`."""
-    path = Path(path)
-    if not path.exists():
+    # missing/../a does not exist yet, but it is a as soon as the missing folder is made.
+    place = Path(path if Path(path).exists() else os.path.realpath(path))
+    if not place.exists():
         return
-    if any(Path(source).exists() and path.samefile(source) for source in inputs):
+    if any(Path(source).exists() and place.samefile(source) for source in inputs):
         raise OutputError(f"{path} is also the input; choose another name for the output")
-    if not path.is_file():
-        raise OutputError(f"{path} is a {'folder' if path.is_dir() else 'device or pipe'}; give a file name")
+    if not place.is_file():
+        raise OutputError(f"{path} is a {'folder' if place.is_dir() else 'device or pipe'}; give a file name")
     if not force:
         raise OutputError(f"{path} exists; choose another name, or pass --force to replace it")
 
 
+def check_outputs(paths: Iterable[PathLike], *inputs: PathLike, force: bool = False) -> None:
+    """`check_output` for each, and refuse two that are one file, as the later would replace the earlier."""
+    seen = set()
+    for path in paths:
+        check_output(path, *inputs, force=force)
+        if (place := os.path.realpath(path)) in seen:
+            raise OutputError(f"{path} is given for two outputs; give each its own name")
+        seen.add(place)
+
+
 @contextmanager
 def atomic_output(path: PathLike, *, force: bool = False) -> Iterator[Path]:
-    """Yield a hidden temporary path with the same suffix, and rename it to `path` on success."""
+    """Yield a hidden temporary path with the same suffix, and rename it to `path` on success.
+
+    Missing folders are made. A file that is replaced passes on its permissions.
+    """
     path = Path(path)
     check_output(path, force=force)
     temporary = path.with_name(f".partial-{secrets.token_hex(4)}{path.suffix}")
@@ -40,6 +55,8 @@ def atomic_output(path: PathLike, *, force: bool = False) -> Iterator[Path]:
         raise OutputError(f"{path} cannot be created ({error.strerror}); choose another folder") from error
     try:
         yield temporary
+        with suppress(OSError):  # nothing is replaced, or the disk has no permissions
+            shutil.copymode(path, temporary)
         temporary.replace(path)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

@@ -33,3 +33,17 @@ def test_a_folder_that_cannot_be_made_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OutputError, match="cannot be created"), atomic_output(tmp_path / "file" / "a.npz"):
         pass
+
+
+def test_a_way_through_a_missing_folder_does_not_hide_a_file(tmp_path):
+    (tmp_path / "a").write_text("mine")
+    with pytest.raises(OutputError, match="exists"), atomic_output(tmp_path / "missing/../a") as temporary:
+        temporary.write_text("lost")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_private_file_stays_private_when_it_is_replaced(tmp_path):
+    (tmp_path / "a").touch(0o600)
+    with atomic_output(tmp_path / "a", force=True) as temporary:
+        temporary.write_text("new")
+    assert (tmp_path / "a").stat().st_mode & 0o777 == 0o600
