@@ -1,9 +1,12 @@
 """Untrained upscalers, which a model has to beat. Each maps a recording and a scale to events."""
 
+import math
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.events.array import Events, Recording, make_events, no_events, sort_by_time
+from lava_esr.events.array import EVENT_DTYPE, Events, Recording, make_events, no_events, sort_by_time
 from lava_esr.network.model import READOUT_ONE
 from lava_esr.network.placing import CreditRule
 from lava_esr.network.readout import Rows
@@ -11,11 +14,26 @@ from lava_esr.simd import kernel
 
 STEP_US = 1000
 TRACE_US = 6000
+TRACE_END_US = 30 * TRACE_US  # it falls no further
+
+
+@kernel
+def _emit(events: Events, numbers: NDArray[np.int16], scale: int) -> Events:
+    """`numbers[event, sub-pixel]` copies of each event in each of its sub-pixels, which count row by row."""
+    finer, count = np.empty(numbers.sum(), EVENT_DTYPE), 0
+    for index, event in enumerate(events):
+        for down in range(scale):
+            for right in range(scale):
+                for _ in range(numbers[index, down * scale + right]):
+                    made = finer[count]
+                    made["t"], made["p"] = event["t"], event["p"]
+                    made["x"], made["y"] = event["x"] * scale + right, event["y"] * scale + down
+                    count += 1
+    return finer
 
 
 def _to_cells(events: Events, cells: NDArray[np.integer], scale: int) -> Events:
-    x, y = events["x"] * scale + cells % scale, events["y"] * scale + cells // scale
-    return make_events(events["t"], x, y, events["p"])
+    return _emit(events, np.eye(scale**2, dtype=np.int16).take(cells, axis=0), scale)
 
 
 def empty(coarse: Recording, scale: int) -> Events:
@@ -27,18 +45,23 @@ def random(coarse: Recording, scale: int) -> Events:
     return _to_cells(coarse.events, np.random.default_rng(0).integers(scale**2, size=len(coarse)), scale)
 
 
+@kernel
+def _take_turns(events: Events, size: tuple[int, int], cells: int) -> NDArray[np.int16]:
+    turns, upcoming = np.empty(len(events), np.int16), np.zeros((2, size[1], size[0]), np.int16)
+    for index, event in enumerate(events):
+        place = event["p"], event["y"], event["x"]
+        turns[index], upcoming[place] = upcoming[place], (upcoming[place] + 1) % cells
+    return turns
+
+
 def round_robin(coarse: Recording, scale: int) -> Events:
     """The events of each pixel and polarity go to its sub-pixels in turn."""
-    pixel = (coarse["y"].astype(np.int64) * coarse.width + coarse["x"]) * 2 + coarse["p"]
-    order = np.argsort(pixel, kind="stable")
-    turn = np.empty(len(coarse), np.int64)
-    turn[order] = np.arange(len(coarse)) - np.searchsorted(pixel[order], pixel[order])
-    return _to_cells(coarse.events, turn % scale**2, scale)
+    return _to_cells(coarse.events, _take_turns(coarse.events, coarse.size, scale**2), scale)
 
 
 def copy(coarse: Recording, scale: int) -> Events:
     """Each event goes to all of its sub-pixels."""
-    return _to_cells(np.repeat(coarse.events, scale**2), np.tile(np.arange(scale**2), len(coarse)), scale)
+    return _emit(coarse.events, np.ones((len(coarse), scale**2), np.int16), scale)
 
 
 def cubic_taps(scale: int) -> NDArray[np.float64]:
@@ -48,12 +71,19 @@ def cubic_taps(scale: int) -> NDArray[np.float64]:
     return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
 
 
+@cache
+def _decays() -> NDArray[np.float64]:
+    """What is left of a trace after each number of microseconds."""
+    return np.array([math.exp(-t_us / TRACE_US) for t_us in range(TRACE_END_US + 1)])
+
+
 @kernel
 def _interpolate_traces(
-    events: Events, size: tuple[int, int], taps: NDArray[np.float64]
+    events: Events, size: tuple[int, int], taps: NDArray[np.float64], decays: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """At each event's sub-pixels, the sum of exp(-|time apart| / TRACE_US) over the events around it."""
     scale, result = len(taps), np.zeros((len(events), len(taps) ** 2))
+    around = np.empty((5, 5))
     for direction in (1, -1):
         level = np.zeros((2, size[1] + 4, size[0] + 4))
         stamp = np.zeros(level.shape, np.int64)
@@ -62,18 +92,22 @@ def _interpolate_traces(
             t, x, y, p = events[index]["t"], events[index]["x"], events[index]["y"], events[index]["p"]
             for row in range(5):
                 for column in range(5):
-                    place = p, y + row, x + column
-                    value = level[place] * np.exp(-min(abs(t - stamp[place]) / TRACE_US, 30.0))
-                    if row == 2 and column == 2:
-                        level[place], stamp[place] = value + 1, t
-                        value += 0.5  # the event itself, once over both directions
-                    for cell in range(scale**2):
-                        result[index, cell] += value * taps[cell // scale, row] * taps[cell % scale, column]
+                    place = np.uint64(p), np.uint64(y + row), np.uint64(x + column)  # spares a sign check
+                    around[row, column] = level[place] * decays[min(abs(t - stamp[place]), TRACE_END_US)]
+            level[p, y + 2, x + 2], stamp[p, y + 2, x + 2] = around[2, 2] + 1, t
+            around[2, 2] += 0.5  # the event itself, once over both directions
+            for down in range(scale):
+                for right in range(scale):
+                    total = result[index, down * scale + right]
+                    for row in range(5):
+                        for column in range(5):
+                            total += around[row, column] * taps[down, row] * taps[right, column]
+                    result[index, down * scale + right] = total
     return result
 
 
 def _interpolated_shares(coarse: Recording, scale: int) -> NDArray[np.float64]:
-    levels = np.maximum(_interpolate_traces(coarse.events, coarse.size, cubic_taps(scale)), 1e-6)
+    levels = np.maximum(_interpolate_traces(coarse.events, coarse.size, cubic_taps(scale), _decays()), 1e-6)
     shares: NDArray[np.float64] = levels / levels.sum(1, keepdims=True)
     return shares
 
@@ -92,8 +126,8 @@ def interpolated(coarse: Recording, scale: int) -> Events:
 @kernel
 def _round_with_carry(
     events: Events, amounts: NDArray[np.float64], size: tuple[int, int]
-) -> NDArray[np.int64]:
-    numbers, carry = np.empty(amounts.shape, np.int64), np.zeros((2, size[1], size[0], amounts.shape[1]))
+) -> NDArray[np.int16]:
+    numbers, carry = np.empty(amounts.shape, np.int16), np.zeros((2, size[1], size[0], amounts.shape[1]))
     for index, event in enumerate(events):
         for cell in range(amounts.shape[1]):
             place = event["p"], event["y"], event["x"], cell
@@ -105,8 +139,7 @@ def _round_with_carry(
 def interpolated_copy(coarse: Recording, scale: int) -> Events:
     """As many events as copying gives, shared out as `interpolated` does."""
     numbers = _round_with_carry(coarse.events, scale**2 * _interpolated_shares(coarse, scale), coarse.size)
-    origins, cells = np.divmod(np.repeat(np.arange(numbers.size), numbers.ravel()), scale**2)
-    return _to_cells(np.take(coarse.events, origins), cells, scale)
+    return _emit(coarse.events, numbers, scale)
 
 
 def poisson(coarse: Recording, scale: int) -> Events:

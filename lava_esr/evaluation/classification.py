@@ -4,52 +4,43 @@ The event paper uses a ResNet-34 on a learned representation. This is a three-la
 it ranks the streams, but its accuracies cannot be set beside the paper's.
 """
 
+from collections import defaultdict
+
 import numpy as np
 import torch
 
 from lava_esr.errors import InputError
-from lava_esr.evaluation import baselines
 from lava_esr.evaluation.datasets import Recordings
-from lava_esr.evaluation.protocols import Figures, as_method, make_pair, own_protocol, run_method
-from lava_esr.events.array import Events, Recording
+from lava_esr.evaluation.protocols import Figures, downstream_inputs, make_pair, own_protocol
+from lava_esr.events.array import Events, Recording, Size
 from lava_esr.network import Model
 
 TIME_BINS = 6
 BATCH = 32
-MAX_VOXELS = 1 << 32
+MAX_VOXELS = 1 << 32  # a byte each, for each of four streams
 
 
-def _streams(truth: Recording, model: Model) -> dict[str, Events]:
-    """Each kind on the true sensor's grid; the coarse one fills all sub-pixels, so one network fits all."""
-    pair = make_pair(truth, model.scale, own_protocol(model))
-    methods = {
-        "coarse": baselines.copy,
-        "poisson": baselines.poisson,
-        "upscaled": as_method(model, threads=1),
-    }
-    return {name: run_method(method, pair, model.scale) for name, method in methods.items()} | {
-        "true": truth.events
-    }
+def _voxel_grid(events: Events, truth: Recording) -> torch.Tensor:
+    """Counts as (time bins and polarities, rows, columns), over the span of `truth`."""
+    shape = 2 * TIME_BINS, truth.height, truth.width
+    time_bin = (events["t"] - truth["t"][0]) * TIME_BINS // (truth.duration_us + 1)
+    channel = 2 * time_bin.clip(0, TIME_BINS - 1) + events["p"]
+    voxels = np.ravel_multi_index((channel, events["y"], events["x"]), shape)
+    return torch.from_numpy(np.bincount(voxels, minlength=np.prod(shape)).clip(0, 255)).view(shape)
 
 
-def _voxel_grids(recordings: Recordings, model: Model, size: tuple[int, int]) -> dict[str, torch.Tensor]:
-    shape = (2 * TIME_BINS, size[1], size[0])
-    grids: dict[str, torch.Tensor] = {}
-    for index, truth in enumerate(recordings):
-        if truth.size != size or len(truth) == 0:
-            raise InputError(
-                f"{recordings.entries[index].name} is empty or not {size[0]}x{size[1]}; remove it"
-            )
-        for name, events in _streams(truth, model).items():
-            time_bin = ((events["t"] - truth["t"][0]) * TIME_BINS // (truth.duration_us + 1)).clip(
-                0, TIME_BINS - 1
-            )
-            voxels = np.ravel_multi_index((2 * time_bin + events["p"], events["y"], events["x"]), shape)
-            if name not in grids:
-                grids[name] = torch.zeros(len(recordings), *shape, dtype=torch.uint8)
-            grids[name][index] = torch.from_numpy(
-                np.bincount(voxels, None, np.prod(shape)).clip(0, 255)
-            ).view(shape)
+def _voxel_grids(recordings: Recordings, model: Model, size: Size) -> dict[str, torch.Tensor]:
+    """For each kind of stream, the grids of all recordings."""
+    shape = len(recordings), 2 * TIME_BINS, size[1], size[0]
+    grids: dict[str, torch.Tensor] = defaultdict(lambda: torch.zeros(shape, dtype=torch.uint8))
+    for index, (name, truth) in enumerate(recordings.named()):
+        if len(truth) == 0:
+            raise InputError(f"{name} has no events; remove it")
+        if truth.size != size:
+            raise InputError(f"{name} is not {size[0]}x{size[1]} as the first is; give --size, or remove it")
+        pair = make_pair(truth, model.scale, own_protocol(model))
+        for kind, events in downstream_inputs(pair, model, threads=1).items():
+            grids[kind][index] = _voxel_grid(events, truth)
     return grids
 
 
@@ -97,16 +88,15 @@ def classify(
     )
     train_grids, test_grids, scores = _voxel_grids(train, model, size), _voxel_grids(test, model, size), {}
     for name in train_grids:
-        right = []
+        accuracies = []
         for seed in range(seeds):
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(seed)
-                right.append(
-                    float(
-                        (_predict(train_grids[name], train_labels, test_grids[name], epochs) == test_labels)
-                        .float()
-                        .mean()
-                    )
-                )
-        scores[name] = {"accuracy": float(np.mean(right)), "lowest": min(right), "highest": max(right)}
+                predicted = _predict(train_grids[name], train_labels, test_grids[name], epochs)
+            accuracies.append(float((predicted == test_labels).float().mean()))
+        scores[name] = {
+            "accuracy": float(np.mean(accuracies)),
+            "lowest": min(accuracies),
+            "highest": max(accuracies),
+        }
     return scores

@@ -10,6 +10,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from lava_esr.errors import InputError, needs_extra
+from lava_esr.evaluation.metrics import BLOCK_US
 from lava_esr.events.array import Recording, Size, index_at
 from lava_esr.events.formats import find_recordings, is_ros2_bag, read
 from lava_esr.files import PathLike
@@ -77,6 +78,10 @@ class Recordings(Sequence[Recording]):
             self._kept[index], self._kept_events = recording, self._kept_events + len(recording)
         return recording
 
+    def named(self) -> Iterator[tuple[str, Recording]]:
+        """Each recording with its name, for one pass: none is kept."""
+        return ((entry.name, entry.read()) for entry in self.entries)
+
     def spread(self, limit: int | None) -> "Recordings":
         """At most `limit` of them, evenly spaced, so that every class keeps its share."""
         if limit is None or limit >= len(self):
@@ -84,35 +89,42 @@ class Recordings(Sequence[Recording]):
         return Recordings([self.entries[index * len(self) // limit] for index in range(limit)])
 
 
-def _beginning(path: Path, dataset: Dataset, hints: dict[str, Any]) -> Recording:
-    recording = read(path, **{"size": dataset.size} | hints)
-    start_us = int(recording["t"][0]) // 50_000 * 50_000 if len(recording) else 0
-    return Recording(
-        recording.events[: index_at(recording.events, start_us + dataset.duration_us)], recording.size
-    )
+def _between(recording: Recording, start_us: int, end_us: int) -> Recording:
+    events = recording.events
+    return Recording(events[index_at(events, start_us) : index_at(events, end_us)], recording.size)
 
 
-def _sequence_pieces(path: Path, dataset: Dataset, hints: dict[str, Any]) -> Iterator[Entry]:
-    recording = read(path, **{"size": dataset.size} | hints)
-    for piece in np.unique(recording["t"] // dataset.duration_us).tolist():
-        first, last = (index_at(recording.events, edge * dataset.duration_us) for edge in (piece, piece + 1))
-        yield Entry(
-            f"{path}:{piece}",
-            path.parent.name,
-            partial(Recording, recording.events[first:last], recording.size),
-        )
+def _beginning(path: Path, duration_us: int, hints: dict[str, Any]) -> Iterator[Entry]:
+    """One entry: `duration_us` from the start of the scoring block that holds the first event."""
+
+    def read_beginning() -> Recording:
+        recording = read(path, **hints)
+        start_us = int(recording["t"][0]) // BLOCK_US * BLOCK_US if len(recording) else 0
+        return _between(recording, start_us, start_us + duration_us)
+
+    yield Entry(str(path), path.parent.name, read_beginning)
 
 
-def _in_part(paths: list[Path], name: DatasetName, part: Part, root: Path) -> list[Path]:
+def _sequence_pieces(path: Path, duration_us: int, hints: dict[str, Any]) -> Iterator[Entry]:
+    recording = read(path, **hints)
+    for piece in np.unique(recording["t"] // duration_us).tolist():
+        edges_us = piece * duration_us, (piece + 1) * duration_us
+        yield Entry(f"{path}:{piece}", path.parent.name, partial(_between, recording, *edges_us))
+
+
+def _in_number_order(path: Path) -> str:
+    """A key that puts 9 before 10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), str(path))
+
+
+def _in_part(paths: list[Path], name: DatasetName, part: Part) -> list[Path]:
     if name == "nmnist":
         return [path for path in paths if part in (each.lower() for each in path.parts[-3:-1])]
     if name == "ecd":
         sequences = [path for path in paths if path.name.lower() == "events.txt"]
         return [path for path in sequences if (path.parent.name.lower() in ECD_TEST) == (part == "test")]
     classes: dict[Path, list[Path]] = {}
-    for path in sorted(
-        paths, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(12), str(path.relative_to(root)))
-    ):
+    for path in sorted(paths, key=_in_number_order):
         classes.setdefault(path.parent, []).append(path)
     chosen = []
     for members in classes.values():
@@ -150,20 +162,38 @@ def open_recordings(
         raise InputError("--download needs the name of a data set; add --dataset")
     if dataset and download:
         paths = _download(dataset, root, part)
+    elif root.is_file() or is_ros2_bag(root):
+        paths = [root]
+    elif root.is_dir():
+        paths = find_recordings(root)
     else:
-        paths = [root] if root.is_file() or is_ros2_bag(root) else find_recordings(source)
+        raise InputError(f"{source} is not a folder or a file; check the name")
     if dataset is None:
         entries = [Entry(str(path), path.parent.name, partial(read, path, **hints)) for path in paths]
-    elif dataset == "ecd":
-        paths = _in_part(paths, dataset, part, root)
-        entries = [entry for path in paths for entry in _sequence_pieces(path, DATASETS[dataset], hints)]
     else:
-        paths = _in_part(paths, dataset, part, root)
+        cut = _sequence_pieces if dataset == "ecd" else _beginning
+        hints = {"size": DATASETS[dataset].size} | hints
         entries = [
-            Entry(str(path), path.parent.name, partial(_beginning, path, DATASETS[dataset], hints))
-            for path in paths
+            entry
+            for path in _in_part(paths, dataset, part)
+            for entry in cut(path, DATASETS[dataset].duration_us, hints)
         ]
     if not entries:
         wanted = f"{part} part of {dataset}" if dataset else "event files"
         raise InputError(f"{source} holds no {wanted}; give the folder that holds the recordings")
     return Recordings(entries)
+
+
+def open_parts(
+    train: PathLike,
+    test: PathLike,
+    dataset: DatasetName | None = None,
+    limit: int | None = None,
+    **hints: Any,
+) -> tuple[Recordings, Recordings]:
+    """Recordings to train on and others to score on, at most `limit` of each."""
+    parts = open_recordings(train, dataset, "train", **hints), open_recordings(test, dataset, "test", **hints)
+    train_files, test_files = ({Path(entry.name).resolve() for entry in part.entries} for part in parts)
+    if train_files & test_files:
+        raise InputError("TRAIN and TEST share recordings; give separate folders, or name a --dataset")
+    return parts[0].spread(limit), parts[1].spread(limit)

@@ -10,9 +10,9 @@ import numpy as np
 from lava_esr.backends import BackendName
 from lava_esr.errors import InputError
 from lava_esr.evaluation import baselines
-from lava_esr.evaluation.metrics import CHANGE_WINDOWS_US, change_psnr, rmse_st
+from lava_esr.evaluation.metrics import CHANGE_WINDOWS_US, VOXEL_US, Overlay
 from lava_esr.evaluation.sharpness import Sharpness
-from lava_esr.events.array import Events, Recording
+from lava_esr.events.array import Events, Recording, as_events, sort_by_time
 from lava_esr.events.merge import first_per_voxel, merge_pixels, merged_size
 from lava_esr.events.scenes import Scene, random_scene
 from lava_esr.events.simulator import integrate_and_fire, random_sensor, simulate
@@ -61,7 +61,7 @@ def make_pair(truth: Recording, scale: int, protocol: Protocol) -> Pair:
 
 def scorable(truth: Recording) -> bool:
     """RMSE_ST divides by the span from the first millisecond with an event to the last."""
-    return len(truth) > 0 and truth["t"][-1] // 1000 > truth["t"][0] // 1000
+    return len(truth) > 0 and truth["t"][-1] // VOXEL_US > truth["t"][0] // VOXEL_US
 
 
 def own_protocol(model: Model) -> Protocol:
@@ -76,7 +76,25 @@ def as_method(model: Model, backend: BackendName = "cpu", threads: int | None = 
 def run_method(method: Method, pair: Pair, scale: int) -> Events:
     """A method's events on the true sensor. An odd side has sub-pixels beyond it, which are left out."""
     events = method(pair.coarse, scale)
-    return events[(events["x"] < pair.truth.width) & (events["y"] < pair.truth.height)]
+    inside = (events["x"] < pair.truth.width) & (events["y"] < pair.truth.height)
+    return events if inside.all() else events[inside]
+
+
+def downstream_inputs(pair: Pair, model: Model, threads: int | None = None) -> dict[str, Events]:
+    """What a downstream task is tried on, on the true sensor's grid: coarse events fill every sub-pixel."""
+    methods = {
+        "coarse": baselines.copy,
+        "poisson": baselines.poisson,
+        "upscaled": as_method(model, threads=threads),
+    }
+    streams = {name: run_method(method, pair, model.scale) for name, method in methods.items()}
+    return streams | {"true": pair.truth.events}
+
+
+def own_pair(sensors: Pair, model: Model) -> Pair:
+    """The input that `model` is made for, from what a coarse and a fine sensor saw of one scene."""
+    protocol = own_protocol(model)
+    return sensors if protocol == "native" else make_pair(sensors.truth, model.scale, protocol)
 
 
 def score_pair(pair: Pair, methods: dict[str, Method], scale: int, *, native: bool) -> dict[str, Figures]:
@@ -85,12 +103,14 @@ def score_pair(pair: Pair, methods: dict[str, Method], scale: int, *, native: bo
     sharpness = Sharpness(truth) if native else None
     for name, method in methods.items():
         events = run_method(method, pair, scale)
-        figures = vars(rmse_st(events, truth.events)) | {"count_ratio": len(events) / len(truth)}
+        overlay = Overlay(events, truth.events)
+        figures = vars(overlay.rmse_st()) | {"count_ratio": len(events) / len(truth)}
         if sharpness:
-            figures |= {f"psnr_{us // 1000}ms_db": change_psnr(events, truth, us) for us in CHANGE_WINDOWS_US}
+            for window_us in CHANGE_WINDOWS_US:
+                figures[f"psnr_{window_us // 1000}ms_db"] = overlay.change_psnr(window_us, truth.size)
             figures["sharpness"] = sharpness(events)
         else:
-            figures |= {f"temporal_{us}us": rmse_st(events, truth.events, us).temporal for us in FINE_BINS_US}
+            figures |= {f"temporal_{bin_us}us": overlay.rmse_st(bin_us).temporal for bin_us in FINE_BINS_US}
         scores[name] = figures
     return scores
 
@@ -116,9 +136,8 @@ def methods_for(models: Sequence[Model], backend: BackendName = "cpu") -> tuple[
         raise InputError("models of different scales cannot be compared; evaluate them one at a time")
     methods = dict(BASELINES)
     for model in models:
-        methods[model.name if model.name not in methods else f"{model.name} ({len(methods)})"] = as_method(
-            model, backend
-        )
+        name = f"{model.name} ({len(methods)})" if model.name in methods else model.name
+        methods[name] = as_method(model, backend)
     return methods, models[0].scale
 
 
@@ -152,6 +171,16 @@ class Result:
     basis: str = "measured"
 
 
+def _usual_protocols(models: Sequence[Model]) -> list[Protocol]:
+    own = {own_protocol(model) for model in models}
+    return parse_protocols(own if own == {"native"} else own | {"all", "binary"})
+
+
+def _checked(recording: Recording) -> Recording:
+    """A caller's own array may have another layout, order or polarity sign, or leave the sensor."""
+    return Recording(sort_by_time(as_events(recording.events, recording.size)), recording.size)
+
+
 def evaluate(
     truths: Iterable[tuple[str, Recording | Pair]],
     models: Sequence[Model],
@@ -164,20 +193,24 @@ def evaluate(
     Without `protocols`, a split model is scored under `native`, and any other under `all` and `binary`.
     """
     methods, scale = methods_for(models, backend)
-    if not protocols:
-        natives = {own_protocol(model) == "native" for model in models}
-        protocols = [protocol for protocol in DESCRIPTIONS if (protocol == "native") in natives]
+    protocols = protocols or _usual_protocols(models)
     scores: dict[Protocol, dict[str, dict[str, Figures]]] = {protocol: {} for protocol in protocols}
+    too_short = []
     for name, given in truths:
         progress(name)
-        truth = given.truth if isinstance(given, Pair) else given
+        truth = _checked(given.truth if isinstance(given, Pair) else given)
         if not scorable(truth):
-            log.warning("%s spans less than two milliseconds, and is not scored", name)
+            too_short.append(name)
             continue
         for protocol in protocols:
             native = protocol == "native"
-            pair = given if native and isinstance(given, Pair) else make_pair(truth, scale, protocol)
+            if native and isinstance(given, Pair):
+                pair = Pair(_checked(given.coarse), truth)
+            else:
+                pair = make_pair(truth, scale, protocol)
             scores[protocol][name] = score_pair(pair, methods, scale, native=native)
+    if too_short and any(scores.values()):
+        log.warning("not scored, as they span under 2 ms: %d, starting with %s", len(too_short), too_short[0])
     return [
         Result(protocol, len(each), mean_scores(list(each.values())), each)
         for protocol, each in scores.items()

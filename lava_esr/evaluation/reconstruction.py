@@ -9,17 +9,8 @@ steps of the threshold would count against the finest stream most.
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from lava_esr.evaluation import baselines
 from lava_esr.evaluation.metrics import local_ssim
-from lava_esr.evaluation.protocols import (
-    Figures,
-    as_method,
-    make_pair,
-    mean_scores,
-    own_protocol,
-    run_method,
-    simulated_scene,
-)
+from lava_esr.evaluation.protocols import Figures, downstream_inputs, mean_scores, own_pair, simulated_scene
 from lava_esr.events.array import Events, Size, index_at
 from lava_esr.events.simulator import DARK_LEVEL, Image
 from lava_esr.network import Model
@@ -59,18 +50,12 @@ def _best_picture(rebuilt: Image, brightness: Image) -> Figures:
 
 def reconstruct(model: Model, scenes: int = 20) -> dict[str, Figures]:
     """Mean SSIM and MSE of pictures from the coarse, upscaled and true streams of simulated scenes."""
-    methods = {"coarse": baselines.copy, "poisson": baselines.poisson, "upscaled": as_method(model)}
     scores = []
     for number in range(scenes):
-        scene, pair = simulated_scene(number, model.scale)
-        if own_protocol(model) != "native":
-            pair = make_pair(pair.truth, model.scale, own_protocol(model))
-        streams = {name: run_method(method, pair, model.scale) for name, method in methods.items()}
+        scene, sensors = simulated_scene(number, model.scale)
+        streams = downstream_inputs(own_pair(sensors, model), model)
         for t_us in MOMENTS_US:
-            scores.append(
-                {
-                    name: _best_picture(integrate(events, scene.size, t_us), scene.brightness(t_us))
-                    for name, events in (streams | {"true": pair.truth.events}).items()
-                }
-            )
+            pictures = {name: integrate(events, scene.size, t_us) for name, events in streams.items()}
+            brightness = scene.brightness(t_us)
+            scores.append({name: _best_picture(picture, brightness) for name, picture in pictures.items()})
     return mean_scores(scores)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.events.array import Events, Recording
+from lava_esr.events.array import MAX_SIDE, Events, Recording
 from lava_esr.simd import kernel
 
 PATCH_PIXELS = 32
@@ -23,6 +23,7 @@ MAX_PATCHES = 200
 
 @kernel
 def _pile_up(events: Events, travel_x: float, travel_y: float) -> float:
+    """The chance that two events meet, once moved back along a travel given in pixels a patch's time."""
     side = PATCH_PIXELS + 2 * MAX_TRAVEL + 2
     image, own = np.zeros((2, side, side), np.float32), 0.0
     for event in events:
@@ -38,6 +39,7 @@ def _pile_up(events: Events, travel_x: float, travel_y: float) -> float:
 
 
 def _find_travel(events: Events) -> tuple[float, float]:
+    """A search on three ever finer grids, with at most 2,000 of the events."""
     best, sample = (0.0, 0.0), events[:: -(-len(events) // 2000)].copy()
     for gap, reach in ((4.0, MAX_TRAVEL // 4), (1.0, 2), (0.25, 2)):
         offsets = gap * np.arange(-reach, reach + 1)
@@ -50,10 +52,9 @@ def _find_travel(events: Events) -> tuple[float, float]:
 def _patches(
     events: Events, first_us: int, wanted: NDArray[np.int64] | None = None
 ) -> Iterator[tuple[int, Events]]:
-    number = (events["t"] // PATCH_US - first_us // PATCH_US << 20) + (events["y"] // PATCH_PIXELS).astype(
-        int
-    ) * 1024
-    number += events["x"] // PATCH_PIXELS
+    """Each wanted patch's number and events. By default, an even choice of those with enough events."""
+    period = events["t"] // PATCH_US - first_us // PATCH_US
+    number = (period * MAX_SIDE + events["y"] // PATCH_PIXELS) * MAX_SIDE + events["x"] // PATCH_PIXELS
     order = np.argsort(number, kind="stable")
     number = number[order]
     if wanted is None:

@@ -64,3 +64,18 @@ def test_picture_measures():
     assert ssim(np.full((9, 9), 0.2), np.full((9, 9), 0.4)) == pytest.approx(0.1601 / 0.2001)
     assert compare_pictures(5 * np.log(picture + 0.02), picture)["mse"] < 1e-6
     assert compare_pictures(np.roll(picture, 2, 1), picture)["ssim"] < 0.8
+
+
+@pytest.mark.parametrize("shift_us", [-100_000, 1_700_000_000_000_000])
+def test_scores_are_the_same_on_any_clock_with_the_same_blocks(shift_us):
+    def scores(start_us):
+        output, truth = (random_recording(seed, start_us=start_us + 7_777 * seed) for seed in (1, 2))
+        return rmse_st(output.events, truth.events), change_psnr(output.events, truth, 20_000)
+
+    assert scores(shift_us) == scores(0)
+
+
+def test_streams_on_different_clocks_are_refused():
+    output, truth = (random_recording(size=(346, 260), start_us=t) for t in (0, 1_700_000_000_000_000))
+    with pytest.raises(InputError, match="share a clock"):
+        rmse_st(output.events, truth.events)

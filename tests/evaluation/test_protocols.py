@@ -8,6 +8,7 @@ from lava_esr.evaluation.datasets import open_recordings
 from lava_esr.evaluation.metrics import rmse_st
 from lava_esr.evaluation.protocols import BASELINES, evaluate, make_pair, simulated_pairs
 from lava_esr.events.array import make_events, no_events
+from tests.evaluation.support import as_others_keep_it
 from tests.helpers import random_model, random_recording
 
 
@@ -57,3 +58,12 @@ def test_models_are_scored_beside_baselines_under_their_own_protocols():
         assert len(results[0].mean) == len(BASELINES) + 1  # though the model shares a baseline's name
     with pytest.raises(InputError, match="different scales"):
         evaluate(truths, [random_model(), random_model(scale=4)])
+
+
+def test_a_callers_own_array_scores_like_ours_and_is_held_to_its_sensor():
+    ours, models, protocols = random_recording(), [random_model()], ["all"]
+    assert evaluate([("a", as_others_keep_it(ours))], models, protocols) == evaluate(
+        [("a", ours)], models, protocols
+    )
+    with pytest.raises(InputError, match="outside the 4x4 sensor"):
+        evaluate([("a", Recording(ours.events, (4, 4)))], models, ["native"])
