@@ -53,12 +53,7 @@ def _list_spikes(raster: Raster, field_bits: int) -> SpikeList:
                 for x in range(pitch):
                     bits, channel = np.int64(raster[y, step, word, x]), word * fields
                     while bits:
-                        found[count, 0], found[count, 1], found[count, 2], found[count, 3] = (
-                            step,
-                            channel,
-                            y,
-                            x,
-                        )
+                        found[count] = step, channel, y, x
                         count += (bits & mask) != 0
                         bits, channel = bits >> field_bits, channel + 1
     return found[:count]
@@ -118,12 +113,14 @@ class _LayerCounter:
 
     def count(
         self, given: SpikeList, fired: SpikeList, active: NDArray[np.bool_], steps: int
-    ) -> list[Indices]:
-        """This layer's part of the first six fields of `Activity`."""
+    ) -> dict[str, Indices]:
+        """This layer's cores in each field of `Activity` that has cores."""
         totals, onward = np.zeros((4, steps, *self._layer.grid), np.int64), self._onward
         _receive(given, *self._reach, self._synapses, totals[:2])
         _send(fired, self._layer.block, onward.channels, onward.rows, onward.columns, totals[2:])
-        return [*totals.reshape(4, steps, -1), self._neurons, _per_core(active, self._layer)]
+        names = "synaptic_operations", "received", "spikes", "sent"
+        by_step = dict(zip(names, totals.reshape(4, steps, -1), strict=True))
+        return by_step | {"neurons": self._neurons, "active": _per_core(active, self._layer)}
 
 
 class ActivityCounter:
@@ -152,6 +149,6 @@ class ActivityCounter:
             layers = [
                 each.count(spikes[i], spikes[i + 1], active[i], steps) for i, each in enumerate(counters)
             ]
-            fields = [np.concatenate(parts, axis=-1) for parts in zip(*layers, strict=True)]
-            activities.append(Activity(*fields, host_spikes))  # type: ignore[call-arg]
+            fields = {name: np.concatenate([layer[name] for layer in layers], axis=-1) for name in layers[0]}
+            activities.append(Activity(**fields, host_spikes=host_spikes))
         return activities

@@ -1,7 +1,6 @@
 """Chips as data: the limits of a core and the cost of each operation, read from TOML files."""
 
 import dataclasses
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,26 +59,28 @@ ChipLike = Chip | PathLike
 
 
 def _is_amount(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < math.inf
+    return type(value) in (int, float) and 0 <= value <= MAX_COUNT
+
+
+def _is_range(value: Any) -> bool:
+    return (
+        isinstance(value, list) and len(value) == 2 and all(map(_is_amount, value)) and value[0] <= value[1]
+    )
 
 
 def _is_list(value: Any, kind: type) -> bool:
     return isinstance(value, list) and len(value) > 0 and all(isinstance(each, kind) for each in value)
 
 
-_COUNT = "a whole number from 1", lambda value: type(value) is int and 1 <= value <= MAX_COUNT
+_COUNT = "a whole number from 1 to 2^31", lambda value: type(value) is int and 1 <= value <= MAX_COUNT
+# For each type of field: what an error calls it, and its test.
 _KINDS: dict[Any, tuple[str, Any]] = {
     str: ("a line of text", lambda value: isinstance(value, str) and len(value.splitlines()) == 1),
     bool: ("true or false", lambda value: isinstance(value, bool)),
     int: _COUNT,
     int | None: _COUNT,
-    float: ("a number from 0", _is_amount),
-    tuple[float, float]: (
-        "[low, high]",
-        lambda pair: (
-            isinstance(pair, list) and len(pair) == 2 and all(map(_is_amount, pair)) and pair[0] <= pair[1]
-        ),
-    ),
+    float: ("a number from 0 to 2^31", _is_amount),
+    tuple[float, float]: ("[low, high]", _is_range),
     tuple[str, ...]: ("a list of texts", lambda value: _is_list(value, str)),
     tuple[Costs, ...]: ("one or more [[costs]] tables", lambda value: _is_list(value, dict)),
 }
@@ -133,4 +134,4 @@ def load_chip(chip: ChipLike) -> Chip:
 
 def load_chips(chips: Iterable[ChipLike] | None) -> list[Chip]:
     """None stands for every shipped chip."""
-    return [load_chip(chip) for chip in (chip_names() if chips is None else chips)]
+    return list(dict.fromkeys(map(load_chip, chip_names() if chips is None else chips)))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from lava_esr.backends import BACKENDS, BackendName
 from lava_esr.errors import BackendError, InputError, LavaEsrError
-from lava_esr.events.array import Recording, Size, concatenate
+from lava_esr.events.array import Recording, Size, as_events, concatenate, sort_by_time
 from lava_esr.events.stream import EventStream
 from lava_esr.hardware.chips import ChipLike, load_chips
 from lava_esr.hardware.costs import model_chips
@@ -50,15 +50,24 @@ class Comparison:
 def _first_events(source: Recording | EventStream) -> Recording:
     if not isinstance(source, Recording | EventStream):
         raise InputError("compare needs the sensor size; pass lava_esr.Recording(events, (width, height))")
+    if isinstance(source, Recording):
+        return Recording(sort_by_time(as_events(source.events, source.size))[:MAX_EVENTS], source.size)
     chunks, room = [], MAX_EVENTS
-    for chunk in EventStream.of(source) if isinstance(source, Recording) else source:
+    for chunk in source:
         chunks.append(chunk[:room])
         if (room := room - len(chunks[-1])) == 0:
             break
     return Recording(concatenate(chunks), source.size)
 
 
+def _name_of(model: Subject, workload: Workload) -> str:
+    if workload.model:
+        return workload.model.name
+    return "a network" if isinstance(model, Network) else Path(str(model)).name
+
+
 def _run_trial(workload: Workload, name: BackendName, budget_s: float) -> Row:
+    """Call `trial.measure` in a new process."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
         result = Path(folder, "row")
         status = subprocess.run(
@@ -82,7 +91,7 @@ def _run_trial(workload: Workload, name: BackendName, budget_s: float) -> Row:
 
 
 def _notes(workload: Workload, seconds: float) -> list[str]:
-    notes = [f"Each row covers the start of the recording, as far as it came in about {seconds:g} s."]
+    notes = [f"Each row covers the start of the recording, as much as it could do in about {seconds:g} s."]
     if len(workload.recording) == MAX_EVENTS:
         notes.append(f"Only the first {MAX_EVENTS:,} events were read.")
     if workload.model is None:
@@ -106,7 +115,7 @@ def compare(
     `seconds` bounds each pass over the recording, of which a back end makes up to three.
     """
     if not 0 < seconds <= MAX_PASS_S:
-        raise InputError(f"a pass cannot take {seconds:g} seconds; give more than 0 and at most {MAX_PASS_S}")
+        raise InputError(f"a pass cannot take {seconds:g} seconds; give over 0 and at most {MAX_PASS_S}")
     names = dict.fromkeys(BACKENDS if backends is None else backends)
     if unknown := [name for name in names if name not in BACKENDS]:
         raise InputError(f"there is no back end {unknown[0]}; choose from {', '.join(BACKENDS)}")
@@ -123,16 +132,11 @@ def compare(
             skipped[str(name)] = str(error)
     progress("counting operations")
     modelled, too_large = model_chips(workload, loaded_chips, seconds)
-    times_us = workload.recording["t"]
     return Comparison(
-        workload.model.name
-        if workload.model
-        else "a network"
-        if isinstance(model, Network)
-        else Path(str(model)).name,
+        _name_of(model, workload),
         workload.recording.size,
-        len(times_us),
-        int(times_us[-1] - times_us[0]),
+        len(workload.recording),
+        workload.recording.duration_us,
         f"{thread_count(None)} cores, {platform.system()} {platform.machine()}",
         rows + modelled,
         skipped | too_large,

@@ -21,6 +21,7 @@ Floats = NDArray[np.float64]
 # Active neurons are counted once a packet.
 MIN_SAMPLES = 16
 MAX_SAMPLE_STEPS = 64
+MAX_LATENCY_SAMPLES = 100_000
 
 
 def step_times_s(activity: Activity, costs: Costs) -> Floats:
@@ -35,9 +36,8 @@ def step_times_s(activity: Activity, costs: Costs) -> Floats:
 
 
 def dynamic_energy_j(activity: Activity, costs: Costs) -> float:
-    updates = (
-        activity.neurons - activity.active
-    ) * costs.idle_neuron_j + activity.active * costs.active_neuron_j
+    idle = activity.neurons - activity.active
+    updates = idle * costs.idle_neuron_j + activity.active * costs.active_neuron_j
     return float(
         updates.sum() * len(activity.spikes)
         + activity.synaptic_operations.sum() * costs.synapse_j
@@ -75,7 +75,7 @@ def _figures(workload: Workload, busy_s: Floats, dynamic_j: float, static_w: flo
     steps, step_s = len(busy_s), workload.step_us / 1e6
     finish_s, events = finish_times_s(busy_s, step_s), len(workload.events(0, steps))
     came_us = workload.events(0, steps - workload.delay_steps)["t"] - workload.time_us(0)
-    came_us = came_us[:: len(came_us) // 100_000 + 1]
+    came_us = came_us[:: len(came_us) // MAX_LATENCY_SAMPLES + 1]
     latency_s = finish_s[came_us // workload.step_us + workload.delay_steps] - came_us / 1e6
     energy_j, flat_out_s = dynamic_j + static_w * finish_s[-1], max(busy_s.sum(), 1e-12)
     return {

@@ -63,8 +63,10 @@ def _largest_sensor(size: Size, max_pixels: int, fits: Fits) -> Size | None:
 
 def _tile_sides(side: int, margin: int) -> list[int]:
     """The shortest tile for each number of tiles, and the powers of two, which fill blocks."""
-    even = {-(-(side - 2 * margin) // count) + 2 * margin for count in range(1, side - 2 * margin + 1)}
-    return sorted(even | {side} | {1 << power for power in range(15) if 2 * margin < 1 << power < side})
+    inner = side - 2 * margin
+    even = {math.ceil(inner / count) + 2 * margin for count in range(1, inner + 1)}
+    powers = {2**power for power in range(side.bit_length()) if 2 * margin < 2**power < side}
+    return sorted(even | powers | {side})
 
 
 def _fewest_tiles(size: Size, margins: Size, max_pixels: int, fits: Fits) -> Tiling | None:
@@ -79,7 +81,7 @@ def _fewest_tiles(size: Size, margins: Size, max_pixels: int, fits: Fits) -> Til
     return next((tiling for tiling in tilings if fits(*tiling.size)), None)
 
 
-def _resize(network: Network, size: Size, chip: Chip) -> tuple[Size | None, Tiling | None]:
+def _what_fits_one_chip(network: Network, size: Size, chip: Chip) -> tuple[Size | None, Tiling | None]:
     """The largest sensor for one chip, and the fewest tiles if any are needed. A fixed size has neither."""
     try:
         margins = halo(network)
@@ -133,7 +135,7 @@ def fit(model: Subject, size: Size | None = None, chip: ChipLike = "loihi2") -> 
     network, chip = _network_at(load_subject(model), size), load_chip(chip)
     layers, size = place(network, chip), (network.input_shape[2], network.input_shape[1])
     chips = chips_needed(layers, chip)
-    largest_sensor, tiling = _resize(network, size, chip)
+    largest_sensor, tiling = _what_fits_one_chip(network, size, chip)
     inputs = 0 if isinstance(network.layers[0], Input) else math.prod(network.input_shape)
     return Fit(
         chip.name,

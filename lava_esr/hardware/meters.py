@@ -60,5 +60,5 @@ def meters_for(backend: str) -> list[Meter]:
     """The counters that cover a back end. The host's alone would understate one on a GPU."""
     if backend == "cuda":
         gpu = nvml_meters()
-        return gpu and gpu + rapl_meters()
+        return gpu + rapl_meters() if gpu else []
     return rapl_meters()

@@ -91,6 +91,7 @@ def fanout_to_host(shape: Shape) -> Fanout:
 
 
 def _halves(side: int) -> list[int]:
+    """`side` halved any number of times, rounding up, down to 1."""
     return [-(-side >> times) for times in range((side - 1).bit_length() + 1)]
 
 
@@ -102,6 +103,7 @@ def _blocks(shape: Shape, max_neurons: int) -> list[Shape]:
 
 
 def _fullest(values: Indices, run: int) -> int:
+    """The largest sum of `values` over the blocks of `run` that they are cut into."""
     return int(np.add.reduceat(values, np.arange(0, len(values), run)).max())
 
 
@@ -110,7 +112,7 @@ def _place_layer(network: Network, index: int, onward: Fanout, chip: Chip) -> La
     conv = network.layers[index].as_conv(source)
     weight_bytes = {Conv: chip.conv_weight_bytes, Dense: chip.dense_weight_bytes, Input: 0}[kind]
     for block in _blocks(shape, chip.neurons_per_core):
-        field = (
+        field = (  # the rows and columns of the source that one block sees
             min(side, (count - 1) * stride + taps)
             for side, count, stride, taps in zip(
                 source[1:], block[1:], conv.stride, conv.weight.shape[2:], strict=True

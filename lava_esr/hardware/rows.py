@@ -82,7 +82,10 @@ def quantity(value: float, unit: str) -> str:
     value = float(f"{value:.3g}")
     if unit == "×":
         return f"{value:,g}×"
-    power = min(max(math.floor(math.log10(value) / 3), -4 if unit else 0), 4) if value > 0 else 0
+    if unit == "s" and value >= 1:
+        return f"{value:,g} s"
+    least = min(_PREFIXES) if unit else 0  # 0.5 spikes are not 500 m
+    power = min(max(math.floor(math.log10(value) / 3), least), max(_PREFIXES)) if value > 0 else 0
     return f"{value / 1000**power:.3g} {_PREFIXES[power]}{unit}".strip()
 
 

@@ -97,9 +97,8 @@ def live(workload: Workload, backend: Backend, name: str, budget_s: float, real_
     spent_s, figures = time.perf_counter() - began_s, {}
     if meters and spent_s >= MIN_METERED_S:
         energy_j = sum(meter.since_j(joules) for meter, joules in zip(meters, before_j, strict=True))
-        figures = _energy(
-            energy_j, spent_s, len(workload.events(0, start)), *(meter.name for meter in meters)
-        )
+        source = " and ".join(meter.name for meter in meters)
+        figures = _energy(energy_j, spent_s, len(workload.events(0, start)), source)
     else:
         cause = f"the run was under {MIN_METERED_S} s" if meters else "no RAPL or NVML counter can be read"
         figures["notes"] = (f"Power is unavailable: {cause}.",)
@@ -108,8 +107,8 @@ def live(workload: Workload, backend: Backend, name: str, budget_s: float, real_
     return figures
 
 
-def _energy(energy_j: float, spent_s: float, events: int, *meters: str) -> Figures:
-    note = f"Power is from {' and '.join(meters)}, idle power included."
+def _energy(energy_j: float, spent_s: float, events: int, source: str) -> Figures:
+    note = f"Power is from {source}, idle power included."
     return {"power_w": energy_j / spent_s, "energy_per_event_j": energy_j / events, "notes": (note,)}
 
 
@@ -119,14 +118,10 @@ def with_profile(row: Row, workload: Workload, profile: Any) -> Row:
     idle_s = max(0, profile.steps * workload.step_us / 1e6 - busy_s)
     energy_j = profile.total_power_w * busy_s + profile.static_power_w * idle_s
     events = len(workload.events(0, profile.steps))
+    source = f"Intel's profilers, for the board over {profile.steps:,} steps"
     return replace(
         row,
-        **_energy(
-            energy_j,
-            busy_s + idle_s,
-            events,
-            f"Intel's profilers, for the board over {profile.steps:,} steps",
-        ),
+        **_energy(energy_j, busy_s + idle_s, events, source),
         static_w=profile.static_power_w,
         synaptic_operations_per_step=profile.syn_ops_per_step,
     )

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from lava_esr.events.array import Recording, make_events
 from lava_esr.network import Conv, Dense, Model, Network, Neuron, Placed, Readout
 from lava_esr.network.raster import pack_counts
+from tests import helpers
 
 NEURON = Neuron(threshold=40, current_decay=2048, voltage_decay=1024)
 
@@ -46,6 +46,4 @@ def random_counts(random, network, steps, density=0.1):
 
 
 def random_recording(size=(20, 14), events=3000, duration_us=60_000, seed=0):
-    random = np.random.default_rng(seed)
-    t = 5_000_300 + np.sort(random.integers(0, duration_us, events))
-    return Recording(make_events(t, *(random.integers(0, side, events) for side in (*size, 2))), size)
+    return helpers.random_recording(seed, size, events, duration_us, start_us=5_000_300)

@@ -3,6 +3,7 @@ import pytest
 from lava_esr.errors import BackendError, InputError
 from lava_esr.events.array import Recording, no_events
 from lava_esr.hardware import Row, compare, comparison
+from tests.evaluation.support import as_others_keep_it
 from tests.hardware.support import model_of, random_recording
 
 
@@ -25,6 +26,15 @@ def test_a_long_recording_is_cut_and_that_is_said(monkeypatch):
     monkeypatch.setattr(comparison, "MAX_EVENTS", 1000)
     result = compare(random_recording(), model_of(), [], ["loihi2"])
     assert result.events == result.rows[0].events == 1000 and "first 1,000 events" in result.notes[1]
+
+
+def test_a_callers_own_array_is_modelled_like_ours():
+    ours = random_recording()
+    first, second = (
+        compare(each, model_of(), [], ["loihi1"], 60) for each in (ours, as_others_keep_it(ours))
+    )
+    assert (first.events, first.duration_us) == (second.events, second.duration_us)
+    assert first.rows[0].synaptic_operations_per_step == second.rows[0].synaptic_operations_per_step
 
 
 def test_bad_input_is_refused():
