@@ -1,5 +1,7 @@
 """What each process of a graph is doing, in memory that all of them share, and what that says of a fault."""
 
+import logging
+import math
 import mmap
 import os
 import signal
@@ -11,6 +13,7 @@ from traceback import format_exception
 from typing import Any
 
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 
 from lava_esr import errors
@@ -23,12 +26,16 @@ MAX_PROCESSES = 1024
 HOST_NAME = "The process that builds the graph"
 HOST = 0  # the row of the process that builds the graph and forks the workers
 WORKING, AT_PORT, OUTSIDE, FINISHED = range(4)
+NOTICE_S = 4.0  # of computing without a port
+
+log = logging.getLogger(__name__)
 
 _ROW = np.dtype(
     [
         ("pid", np.int64),
         ("state", np.int64),
         ("moves", np.int64),  # uses of a port
+        ("compiles", np.int64),  # numba's, in progress
         ("failed_at", np.float64),
         ("name", "S80"),
         ("kind", "S40"),
@@ -53,13 +60,15 @@ class Board:
 
     def __init__(self) -> None:
         memory = mmap.mmap(-1, 16 + MAX_PROCESSES * _ROW.itemsize)
-        self._header: NDArray[Any] = np.ndarray(2, np.int64, memory)
+        self._header: NDArray[Any] = np.ndarray(2, np.int64, memory)  # rows in use, and 1 once dismissed
         self._rows: NDArray[Any] = np.ndarray(MAX_PROCESSES, _ROW, memory, 16)
-        self.pid, self.state, self.moves = (self._rows[field] for field in ("pid", "state", "moves"))
+        self.pid, self.state, self.moves, self.compiles = (
+            self._rows[field] for field in ("pid", "state", "moves", "compiles")
+        )
 
     def release(self) -> None:
         """Unmap the memory now: the traceback of an error may keep this object for long."""
-        del self._header, self._rows, self.pid, self.state, self.moves
+        del self._header, self._rows, self.pid, self.state, self.moves, self.compiles
 
     def __len__(self) -> int:
         return int(self._header[0])
@@ -124,7 +133,24 @@ def note_polling() -> None:
     """A Process that polls its ports is alive, though it never waits on one."""
     if Board.own is not None:
         board, row = Board.own
-        board.moves[row] += board.state[row] == WORKING
+        if board.state[row] == WORKING:
+            board.moves[row] += 1
+
+
+class CompileListener(event.Listener):
+    """Puts numba's compiles on the board. They take many seconds, but they end."""
+
+    def on_start(self, _: event.Event) -> None:
+        self._count(1)
+
+    def on_end(self, _: event.Event) -> None:
+        self._count(-1)
+
+    @staticmethod
+    def _count(change: int) -> None:
+        if Board.own is not None:
+            board, row = Board.own
+            board.compiles[row] += change
 
 
 def death(name: str, status: int) -> BackendError:
@@ -142,7 +168,7 @@ class _Pulse:
     cpu_s: float = 0.0
     stopped: bool = False
     still_s: float = 0.0  # since it last used a port
-    busy_s: float = 0.0  # processor time since then
+    busy_s: float = 0.0  # the part of that in which it computed, compiling aside
     idle_s: float = 0.0  # since it last used a port or the processor
 
 
@@ -152,6 +178,7 @@ class StallWatch:
     def __init__(self, board: Board, stall_s: float, busy_s: float) -> None:
         self._board, self._stall_s, self._busy_s = board, stall_s, busy_s
         self._pulses: dict[int, _Pulse] = {}
+        self._noticed: set[int] = set()
 
     def _take_pulse(self, row: int, elapsed_s: float) -> _Pulse:
         try:
@@ -163,13 +190,19 @@ class StallWatch:
         last = self._pulses.get(row, _Pulse())
         pulse = _Pulse(int(self._board.moves[row]), cpu_s, status == psutil.STATUS_STOPPED)
         if pulse.moves == last.moves:
-            pulse.still_s, pulse.busy_s = last.still_s + elapsed_s, last.busy_s + cpu_s - last.cpu_s
+            # Many threads use more processor time than passes, which makes a step no more suspect.
+            busy_s = 0 if self._board.compiles[row] else min(cpu_s - last.cpu_s, elapsed_s)
+            pulse.still_s, pulse.busy_s = last.still_s + elapsed_s, last.busy_s + busy_s
             if cpu_s == last.cpu_s and status not in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP):
                 pulse.idle_s = last.idle_s + elapsed_s
         return pulse
 
+    def _is_working(self, row: int) -> bool:
+        """The host is never held to a limit: it runs Lava's compiler, and whatever else its caller likes."""
+        return bool(row != HOST and self._board.state[row] == WORKING)
+
     def _fault(self, row: int, pulse: _Pulse) -> str | None:
-        working, idle = row != HOST and self._board.state[row] == WORKING, pulse.idle_s >= self._stall_s
+        working, idle = self._is_working(row), pulse.idle_s >= self._stall_s
         if idle and pulse.stopped:
             return f"a signal stopped it {self._stall_s:g} s ago"
         if idle and working:
@@ -181,6 +214,18 @@ class StallWatch:
             return f"it has computed for {self._busy_s:g} s without using a port; if it must, raise busy_s"
         return None
 
+    def _notice_if_busy(self, row: int, pulse: _Pulse) -> None:
+        """Only its author can tell an endless loop from a long step, so say early where the graph stands."""
+        will_be_ended = self._is_working(row) and self._busy_s < math.inf
+        if will_be_ended and pulse.busy_s >= NOTICE_S and row not in self._noticed:
+            self._noticed.add(row)
+            log.warning(
+                "%s has computed for %g s without using a port; if it goes on, it is ended at %g s",
+                self._board.name(row),
+                NOTICE_S,
+                self._busy_s,
+            )
+
     def diagnose(self, elapsed_s: float, waited_s: float) -> BackendError | None:
         """Look at every process, `elapsed_s` after the last look. The caller has waited for `waited_s`."""
         board = self._board
@@ -189,6 +234,7 @@ class StallWatch:
         for row, pulse in self._pulses.items():
             if fault := self._fault(row, pulse):
                 return BackendError(f"{board.name(row)} is stuck: {fault}")
+            self._notice_if_busy(row, pulse)
         blocked = (board.state[row] == AT_PORT and self._pulses[row].still_s >= self._stall_s for row in rows)
         if waited_s >= self._stall_s and all(blocked):
             return BackendError(

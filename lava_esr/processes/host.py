@@ -17,8 +17,19 @@ from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
+from numba.core import event
+
 from lava_esr.lava_import import importing_lava
-from lava_esr.processes.health import AT_PORT, FINISHED, HOST, Board, death, note_polling, waiting
+from lava_esr.processes.health import (
+    AT_PORT,
+    FINISHED,
+    HOST,
+    Board,
+    CompileListener,
+    death,
+    note_polling,
+    waiting,
+)
 
 with importing_lava():
     import lava.magma.compiler.compiler  # noqa: F401  (else every host would import it again)
@@ -153,6 +164,7 @@ def be_host(board: Board, caller: int, work: Callable[[], object]) -> NoReturn:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD):
             signal.signal(number, signal.SIG_DFL)
         _adapt_lava(board, workers)
+        event.register("numba:compile", CompileListener())
         _start_work(board, HOST, work)
         while os.getppid() == caller and not board.over:
             time.sleep(POLL_S)

@@ -35,10 +35,15 @@ class Source(AbstractProcess):
 
 
 def _patiently(items: Iterable[object]) -> Iterator[object]:
+    """The items, each waited for without limit."""
     end = object()
     with waiting():
         iterator = iter(items)
-    while (item := waiting()(next)(iterator, end)) is not end:
+    while True:
+        with waiting():
+            item = next(iterator, end)
+        if item is end:
+            return
         yield item
 
 

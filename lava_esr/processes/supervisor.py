@@ -26,7 +26,7 @@ with needs_extra("lava"):
     import psutil
 
 STALL_S = 3.0
-BUSY_S = 120.0  # the first call of a numba kernel, or a large frame, may take a good part of this
+BUSY_S = 120.0  # a large frame, or a detector on a CPU, may take a good part of this
 CHECK_S = 0.2
 DISMISS_S = 1.0
 
@@ -107,7 +107,7 @@ class Supervisor:
 
     `send` and `receive` talk to the holder of `link`. If the graph has failed, or they are interrupted, they
     end it and raise the cause. A Process is stuck if it neither computes nor waits on a port for `stall_s`
-    seconds, or computes for `busy_s` processor seconds without using a port.
+    seconds, or computes for `busy_s` seconds without using a port. numba's compiling does not count.
     """
 
     def __init__(

@@ -7,9 +7,11 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
+import numba
 import numpy as np
 import pytest
 
@@ -18,6 +20,7 @@ pytest.importorskip("lava", reason="needs the lava extra")
 import psutil
 
 from lava_esr.errors import BackendError, InputError
+from lava_esr.processes import health
 from lava_esr.processes.streams import Source, run_graph
 from lava_esr.processes.supervisor import Supervisor, supervise
 from tests.processes.leaks import nothing_leaks, survivors
@@ -153,6 +156,51 @@ def test_a_time_out():
 
 def test_a_live_source_may_wait():
     assert list(run_graph(after_two_messages(lambda: time.sleep(1.5), live=True), **QUICK)) == [1, 2, 3]
+
+
+def compute_for(seconds):
+    deadline = time.process_time() + seconds
+    while time.process_time() < deadline:
+        pass
+
+
+def test_compiling_is_no_endless_loop_but_one_after_it_is():
+    def slow_to_compile():
+        pass
+
+    @numba.extending.overload(slow_to_compile)
+    def compile_it():
+        compute_for(2)
+        return lambda: None
+
+    def items():
+        numba.njit(lambda: slow_to_compile())()
+        yield "compiled"
+        sum(itertools.count())
+
+    numba.njit(lambda: 1)()  # the first compile of all imports much of numba before it says that it has begun
+    graph = run_graph(lambda: Source(items()).out, busy_s=1)
+    assert next(graph) == "compiled"
+    with pytest.raises(BackendError, match="it has computed for 1 s"):
+        next(graph)
+
+
+def test_a_long_step_is_named_once_and_left_to_finish(monkeypatch, caplog):
+    monkeypatch.setattr(health, "NOTICE_S", 0.2)
+    assert list(run_graph(after_two_messages(lambda: compute_for(1)))) == [1, 2, 3]
+    assert sum(message.startswith("Process camera has computed") for message in caplog.messages) == 1
+
+
+def test_a_step_on_many_cores_is_timed_by_the_clock(monkeypatch):
+    board, cpu_s = health.Board(), itertools.count(step=64)
+    board.add("host")
+    board.pid[board.add("worker")] = os.getpid()
+    worker = SimpleNamespace(
+        oneshot=nullcontext, status=lambda: "running", cpu_times=lambda: (next(cpu_s), 0)
+    )
+    monkeypatch.setattr(psutil, "Process", lambda pid: worker)
+    watch = health.StallWatch(board, stall_s=3, busy_s=3)
+    assert [bool(watch.diagnose(1, 0)) for _ in range(4)] == [False, False, False, True]
 
 
 def test_a_slow_reader_is_no_deadlock_and_may_walk_away():
