@@ -8,9 +8,11 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from itertools import chain
 from typing import TypeVar
 
 from lava_esr.errors import InputError, needs_extra
@@ -24,42 +26,40 @@ CONNECT_TIMEOUT_S = 10
 def on_processes(
     work: Callable[[list[Item]], Result], batches: list[list[Item]], workers: int
 ) -> Iterator[tuple[list[Item], Result | None]]:
+    """One worker is the calling process itself."""
     if workers == 1:
         yield from ((batch, work(batch)) for batch in batches)
         return
     while batches:
-        unfinished: list[list[Item]] = []
-        yield from _on_one_pool(work, batches, workers, unfinished)
+        unfinished = yield from _on_one_pool(work, batches, workers)
         # A pool starts batches in order, so the one that killed it is among the first left.
         suspects, batches = unfinished[:workers], unfinished[workers:]
-        for item in (item for batch in suspects for item in batch):
-            fatal: list[list[Item]] = []
-            yield from _on_one_pool(work, [[item]], 1, fatal)
-            yield from ((batch, None) for batch in fatal)
+        for item in chain.from_iterable(suspects):
+            for fatal in (yield from _on_one_pool(work, [[item]], 1)):
+                yield fatal, None
 
 
 def _on_one_pool(
-    work: Callable[[list[Item]], Result],
-    batches: list[list[Item]],
-    workers: int,
-    unfinished: list[list[Item]],
-) -> Iterator[tuple[list[Item], Result]]:
+    work: Callable[[list[Item]], Result], batches: list[list[Item]], workers: int
+) -> Generator[tuple[list[Item], Result], None, list[list[Item]]]:
+    """Yield what finishes before any worker dies, and return the other batches."""
     # A forked worker starts at once with everything imported, but forking beside threads is unsafe.
     method = "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context(method), _die_with_parent)
     left = dict(enumerate(batches))
     try:
-        futures = {pool.submit(work, batch): index for index, batch in left.items()}
-        for future in as_completed(futures):
-            result = future.result()
-            yield left.pop(futures[future]), result
-    except BrokenProcessPool:
-        unfinished += left.values()
+        with suppress(BrokenProcessPool):
+            futures = {pool.submit(work, batch): index for index, batch in left.items()}
+            for future in as_completed(futures):
+                result = future.result()
+                yield left.pop(futures[future]), result
     finally:
-        for child in set(multiprocessing.active_children()) - others if left else ():
-            child.terminate()
+        if left:  # shutting down would wait for the batches that have started
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.terminate()
         pool.shutdown(cancel_futures=True)
+    return list(left.values())
 
 
 def _die_with_parent() -> None:
