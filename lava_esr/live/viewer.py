@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from lava_esr.events.array import Events, Size, concatenate
 from lava_esr.live.udp import LOOPBACK
-from lava_esr.report.render import Sheet, count_events
+from lava_esr.report.sheet import Sheet, count_events
 
 FPS = 25
 WINDOW_US = 1_000_000 // FPS

@@ -6,7 +6,9 @@ from PIL import Image
 from lava_esr.errors import InputError, OutputError
 from lava_esr.events.array import Recording, make_events
 from lava_esr.events.stream import EventStream
-from lava_esr.report.render import GAP, LABEL_HEIGHT, render
+from lava_esr.report.render import render
+from lava_esr.report.sheet import GAP, LABEL_HEIGHT
+from tests.evaluation.support import as_others_keep_it
 
 UNIX_US = 1_643_243_628_737_093
 # A brighter event at the top left, and half a second later a darker one at the bottom right.
@@ -61,3 +63,14 @@ def test_what_cannot_be_drawn_is_refused(tmp_path):
     with pytest.raises(InputError, match="1,000,000 frames"):
         render(tmp_path / "a.mp4", {"silence": Recording(make_events([0, 10**12], 0, 0, 1), (3, 2))})
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_panel_on_another_clock_is_named(tmp_path, caplog):
+    render(tmp_path / "a.png", PANELS | {"from zero": Recording(make_events([0], 0, 0, 1), (3, 2))})
+    assert [message.split(" has no events")[0] for message in caplog.messages] == ["from zero"]
+
+
+def test_a_callers_own_array_is_drawn_like_ours(tmp_path):
+    render(tmp_path / "a.png", {"a": FINE})
+    render(tmp_path / "b.png", {"a": as_others_keep_it(FINE)})
+    assert (tmp_path / "a.png").read_bytes() == (tmp_path / "b.png").read_bytes()
