@@ -1,18 +1,19 @@
 """Commands on event files."""
 
-import json
-import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lava_esr.cli.options import Force, Hints, Json, reads_events
-from lava_esr.errors import InputError
+from lava_esr.cli.options import Force, Hints, Json, reads_events, refuse_unused, to_microseconds
+from lava_esr.cli.status import status_line
+from lava_esr.cli.tables import print_json
 from lava_esr.files import check_output
 
 app = typer.Typer()
+
+FPS = 30
 
 In = Annotated[Path, typer.Argument(metavar="IN", help="An event file.")]
 Out = Annotated[Path, typer.Argument(metavar="OUT", help="An event file; its suffix names the format.")]
@@ -20,16 +21,14 @@ Out = Annotated[Path, typer.Argument(metavar="OUT", help="An event file; its suf
 
 @app.command()
 @reads_events
-def info(
-    file: Annotated[Path, typer.Argument(help="An event file.")], as_json: Json = False, *, hints: Hints
-) -> None:
+def info(source: In, as_json: Json = False, *, hints: Hints) -> None:
     """Show a recording's size, length and event rate."""
     from lava_esr.events.formats import open_events
     from lava_esr.events.summary import summarise
 
-    summary = summarise(open_events(file, **hints))
+    summary = summarise(open_events(source, **hints))
     if as_json:
-        print(json.dumps(asdict(summary)))
+        print_json(asdict(summary))
         return
     print(f"sensor    {summary.width}x{summary.height}")
     print(f"events    {summary.events:,}, of which {summary.on_events:,} ON")
@@ -71,13 +70,23 @@ def downscale(
 @app.command()
 @reads_events
 def render(
-    sources: Annotated[list[Path], typer.Argument(metavar="IN...", help="Event files that share a clock.")],
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="IN", help="One or more event files on the same clock.")
+    ],
     target: Annotated[Path, typer.Argument(metavar="OUT", help="A .png, .gif or .mp4 file.")],
     start: Annotated[float, typer.Option(help="Seconds to skip after the first event.")] = 0.0,
-    duration: Annotated[float | None, typer.Option(help="Seconds of the recording to show.")] = None,
-    window: Annotated[float | None, typer.Option(help="Seconds of events in each picture.")] = None,
+    duration: Annotated[
+        float | None, typer.Option(help="Seconds of the recording to show.", show_default="a video: all")
+    ] = None,
+    window: Annotated[
+        float | None,
+        typer.Option(
+            help="Seconds of events in each picture.",
+            show_default="a video: one frame's time; a .png: an event for every two pixels",
+        ),
+    ] = None,
     speed: Annotated[float, typer.Option(help="A video's speed; 0.1 is ten times slower than life.")] = 1.0,
-    fps: Annotated[int, typer.Option(help="A video's frames a second.")] = 30,
+    fps: Annotated[int, typer.Option(help="A video's frames a second, up to 100.")] = FPS,
     force: Force = False,
     *,
     hints: Hints,
@@ -86,26 +95,26 @@ def render(
     from lava_esr.events.formats import open_events
     from lava_esr.report import render as drawing
 
+    if drawing.picture_suffix(target) == ".png":
+        refuse_unused("for a .png", speed=speed != 1, fps=fps != FPS)
+        refuse_unused("for a .png with --window", duration=None if window is None else duration)
     check_output(target, *sources, force=force)
-    distinct = len({source.name for source in sources}) == len(sources)
-    drawing.render(
-        target,
-        {
-            source.name if distinct else str(source): open_events(
-                source, **(hints if source == sources[0] else {})
-            )
-            for source in sources
-        },
-        start_us=_microseconds(start),
-        window_us=None if window is None else _microseconds(window),
-        duration_us=None if duration is None else _microseconds(duration),
-        fps=fps,
-        speed=speed,
-        force=force,
-    )
-
-
-def _microseconds(seconds: float) -> int:
-    if not (math.isfinite(seconds) and 0 <= seconds < 1e9):
-        raise InputError(f"{seconds} is not a length of time; give seconds from 0")
-    return round(seconds * 1e6)
+    names_differ = len({source.name for source in sources}) == len(sources)
+    streams = {
+        source.name if names_differ else str(source): open_events(
+            source, **(hints if source == sources[0] else {})
+        )
+        for source in sources
+    }
+    with status_line() as show:
+        drawing.render(
+            target,
+            streams,
+            start_us=to_microseconds(start, "--start", least=0) or 0,
+            window_us=to_microseconds(window, "--window"),
+            duration_us=to_microseconds(duration, "--duration"),
+            fps=fps,
+            speed=speed,
+            force=force,
+            progress=lambda frames: show(f"{frames:,} frames, {frames * speed / fps:.1f} s of the recording"),
+        )

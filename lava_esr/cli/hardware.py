@@ -1,6 +1,5 @@
 """The `fit` and `compare` commands."""
 
-import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lava_esr.backends import BACKENDS
-from lava_esr.cli.options import Force, Hints, Json, Model, parse_size, reads_events
+from lava_esr.cli.options import Hints, Json, Model, parse_size, reads_events
+from lava_esr.cli.status import status_line
+from lava_esr.cli.tables import aligned, print_json
+from lava_esr.errors import OutputError
 from lava_esr.files import check_output
 from netx_models import DEFAULT
 
@@ -21,30 +23,39 @@ app = typer.Typer()
 Chips = Annotated[
     list[str] | None,
     typer.Option(
-        "--chip", metavar="NAME|FILE", help="A chip to model; repeat for more. Default: loihi1, loihi2."
+        "--chip",
+        metavar="NAME|FILE",
+        help="A shipped chip, or a TOML file; repeat for more.",
+        show_default="loihi1, loihi2",
     ),
 ]
 
 
 @app.command()
 def fit(
-    model: Annotated[str, typer.Argument(help="A shipped model, or any NetX file of CUBA layers.")],
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A shipped model, or any NetX file of CUBA layers.")
+    ],
     size: Annotated[
-        str | None, typer.Option(metavar="WxH", help="The sensor's size. A bare NetX network has its own.")
+        str | None,
+        typer.Option(
+            metavar="WxH",
+            help="The input sensor's size, such as 128x128. Other people's networks have their own.",
+        ),
     ] = None,
     chips: Chips = None,
     as_json: Json = False,
 ) -> None:
     """Estimate the cores and chips that a network needs, and what fits one chip."""
-    from lava_esr.hardware import chips as catalogue
-    from lava_esr.hardware import fitting
+    from lava_esr import hardware
+    from lava_esr.hardware.chips import load_chips
 
-    loaded = catalogue.load_chips(chips or None)
-    fits = [fitting.fit(model, None if size is None else parse_size(size), chip) for chip in loaded]
+    loaded = load_chips(chips or None)
+    fits = [hardware.fit(model, parse_size(size), chip) for chip in loaded]
     if as_json:
-        print(json.dumps([asdict(each) for each in fits]))
+        print_json([asdict(each) for each in fits])
     else:
-        print("\n\n".join("\n".join(_fit_lines(each, chip)) for each, chip in zip(fits, loaded, strict=True)))
+        print(*map(_fit_text, fits, loaded), sep="\n\n")
 
 
 @app.command()
@@ -57,26 +68,33 @@ def compare(
         typer.Option(
             "--backend",
             metavar="|".join(BACKENDS),
-            help="A back end to measure; repeat for more. Default: all that run here.",
+            help="A back end to measure; repeat for more.",
+            show_default="all that run here",
         ),
     ] = None,
     chips: Chips = None,
     seconds: Annotated[
-        float, typer.Option(help="The time for each pass over IN. A slow back end gets only IN's start.")
+        float,
+        typer.Option(
+            help="The time for each of a back end's passes over IN. A slow one gets only IN's start."
+        ),
     ] = 3.0,
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page with plots.")] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")
+    ] = None,
     as_json: Json = False,
-    force: Force = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace the --html file if it exists.")] = False,
     *,
     hints: Hints,
 ) -> None:
     """Measure speed, latency and power on each back end, and model them on Loihi."""
     from lava_esr import hardware
-    from lava_esr.cli.status import status_line
     from lava_esr.events.formats import open_events
     from lava_esr.report.html import write_html
 
     if html:
+        if html.suffix.lower() not in (".html", ".htm"):
+            raise OutputError(f"{html} does not name a page; end it in .html")
         check_output(html, source, model, *(chips or []), force=force)
     named: Any = backends or None
     with status_line() as show:
@@ -84,27 +102,19 @@ def compare(
             open_events(source, **hints), model, named, chips or None, seconds, show
         )
     if as_json:
-        print(json.dumps([asdict(row) for row in comparison.rows]))
-        print("\n".join(_remarks(comparison)), file=sys.stderr)
+        print_json([asdict(row) for row in comparison.rows])
+        print(*_remarks(comparison), sep="\n", file=sys.stderr)
     else:
-        print("\n".join(_comparison_lines(comparison)))
+        print(_comparison_text(comparison))
     if html:
         write_html(html, comparison, force)
-
-
-def _aligned(lines: list[list[str]]) -> list[str]:
-    """Columns as plain text, which is never cut to the terminal's width."""
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return [
-        "  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]) for first, *others in lines
-    ]
 
 
 def _sides(sides: tuple[int, ...]) -> str:
     return "x".join(map(str, sides))
 
 
-def _fit_lines(fit: "Fit", chip: "Chip") -> list[str]:
+def _fit_text(fit: "Fit", chip: "Chip") -> str:
     layers = [["", "cores", "block WxHxC", "neurons", "synapse bytes", "axons in", "axons out"]]
     for layer in fit.layers:
         used = layer.neurons, layer.synapse_bytes, layer.axons_in, layer.axons_out
@@ -114,7 +124,7 @@ def _fit_lines(fit: "Fit", chip: "Chip") -> list[str]:
     verdict = "fits one chip" if fit.fits else f"needs {fit.chips:,} chips"
     lines = [
         f"{fit.chip} at {_sides(fit.size)}: {verdict} of {chip.cores} cores ({fit.basis})",
-        *_aligned(layers),
+        *aligned(layers),
         f"In all: {fit.cores:,} cores, {fit.neurons:,} neurons, {fit.synapse_bytes:,} bytes of synapses.",
         f"The limit that binds: {fit.limit}.",
         f"Host traffic a step, sent densely: {fit.host_in_bytes:,} bytes in, {fit.host_out_bytes:,} out.",
@@ -126,18 +136,18 @@ def _fit_lines(fit: "Fit", chip: "Chip") -> list[str]:
             f"As {tiling.columns}x{tiling.rows} tiles of one chip each, "
             f"halos of {_sides(tiling.halo)} included: upscale --tile {_sides(tiling.size)}"
         )
-    return lines + fit.warnings
+    return "\n".join(lines + fit.warnings)
 
 
 def _remarks(comparison: "Comparison") -> list[str]:
     return comparison.notes + [f"{name} is left out: {reason}" for name, reason in comparison.skipped.items()]
 
 
-def _comparison_lines(comparison: "Comparison") -> list[str]:
+def _comparison_text(comparison: "Comparison") -> str:
     from lava_esr.hardware.rows import table
 
     rows = comparison.rows
     lines = [["", *(row.backend for row in rows)], *([label, *cells] for label, cells in table(rows).items())]
     notes = dict.fromkeys(note for row in rows for note in row.notes)
     by_note = [f"{', '.join(row.backend for row in rows if note in row.notes)}: {note}" for note in notes]
-    return [comparison.summary, "", *_aligned(lines), "", *by_note, *_remarks(comparison)]
+    return "\n".join([comparison.summary, "", *aligned(lines), "", *by_note, *_remarks(comparison)])

@@ -5,7 +5,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, overload
 
 import typer
 
@@ -13,25 +13,68 @@ from lava_esr.backends import BackendName
 from lava_esr.errors import InputError
 from lava_esr.events.notes import collected_notes
 
-Model = Annotated[str, typer.Option(metavar="NAME|FILE", help="A shipped model, or a NetX file.")]
-Backend = Annotated[BackendName, typer.Option(help="What runs the network.")]
+MAX_SECONDS = 1e9
+
+Model = Annotated[
+    str, typer.Option(metavar="NAME|FILE", help="A shipped model (see `lava-esr models`), or a NetX file.")
+]
+Backend = Annotated[
+    BackendName,
+    typer.Option(help="What runs the network: our engine on a CPU or a GPU, Lava's simulator, or a Loihi 2."),
+]
 Force = Annotated[bool, typer.Option("--force", help="Replace output that exists.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Size = Annotated[str, typer.Option(metavar="WxH", help="The sensor's size, such as 346x260.")]
-Threads = Annotated[int | None, typer.Option(min=1, max=256, help="Cores to use; all by default.")]
+Threads = Annotated[
+    int | None, typer.Option(min=1, max=256, metavar="N", help="Cores to use.", show_default="all")
+]
+Steps = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Training steps.", show_default="the recipe's")
+]
+Dataset = Annotated[
+    Literal["nmnist", "cifar10-dvs", "asl-dvs", "ecd"] | None,
+    typer.Option(help="The recordings are this data set: use the event paper's split and durations."),
+]
+Download = Annotated[bool, typer.Option("--download", help="First fetch --dataset into DATA with tonic.")]
+Limit = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Use only N recordings, evenly spread.", show_default="all"),
+]
 
 Hints = dict[str, Any]  # keyword arguments of `open_events`
 
 
-def parse_size(text: str, option: str = "--size") -> tuple[int, int]:
+@overload
+def parse_size(text: str, option: str = ...) -> tuple[int, int]: ...
+@overload
+def parse_size(text: None, option: str = ...) -> None: ...
+def parse_size(text: str | None, option: str = "--size") -> tuple[int, int] | None:
+    if text is None:
+        return None
     sides = re.fullmatch(r"\s*(\d{1,9})\s*[xX×,]\s*(\d{1,9})\s*", text)
     if sides is None:
         raise InputError(f"{option} {text} is not a width and a height; write it as 346x260")
     return int(sides[1]), int(sides[2])
 
 
+def to_microseconds(seconds: float | None, option: str, least: float = 1e-6) -> int | None:
+    if seconds is None:
+        return None
+    if not least <= seconds <= MAX_SECONDS:
+        raise InputError(f"{option} cannot be {seconds:g}; give seconds from {least:g} to {MAX_SECONDS:g}")
+    return round(seconds * 1e6)
+
+
+def refuse_unused(case: str, **options: object) -> None:
+    """Refuse the first of `options` that is given, since it would do nothing in this case."""
+    for name, given in options.items():
+        if given is not None and given is not False:
+            raise InputError(f"--{name.replace('_', '-')} does nothing {case}; drop it")
+
+
 def _hint(name: str, kind: Any, description: str, *flags: str, **settings: Any) -> inspect.Parameter:
-    option = typer.Option(*flags, help=description, rich_help_panel="If the file leaves it open", **settings)
+    option = typer.Option(
+        *flags, help=description, rich_help_panel="Reading: what an event file leaves open", **settings
+    )
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
     )

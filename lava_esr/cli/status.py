@@ -31,5 +31,7 @@ def status_line() -> Iterator[Callable[[str], None]]:
             shown_at = time.monotonic()
             line.update(Text(text), refresh=True)
 
-    with Live(console=Console(stderr=True), auto_refresh=False, transient=True) as line:
+    # What is printed meanwhile goes above the line, unless standard output leads elsewhere.
+    console, is_shared = Console(stderr=True), sys.stdout.isatty()
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=is_shared) as line:
         yield show

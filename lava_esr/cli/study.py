@@ -2,19 +2,15 @@
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from lava_esr.cli.models import Dataset, Limit
-from lava_esr.cli.options import Json, Model
+from lava_esr.cli.options import Dataset, Hints, Json, Limit, Model, Steps, reads_events
 from lava_esr.cli.status import status_line
-from lava_esr.cli.tables import print_json, print_scores
+from lava_esr.cli.tables import Scores, print_json, print_scores
 from lava_esr.errors import needs_extra
 from netx_models import DEFAULT, MERGED_DEFAULT
-
-if TYPE_CHECKING:
-    from lava_esr.evaluation.datasets import Recordings
 
 app = typer.Typer(help="Repeat the event paper's ablations and downstream tasks.")
 
@@ -24,32 +20,36 @@ Test = Annotated[
 ]
 
 
-def _parts(train: Path, test: Path, dataset: Any, limit: int | None) -> "tuple[Recordings, Recordings]":
-    from lava_esr.errors import InputError
-    from lava_esr.evaluation.datasets import open_recordings
-
-    parts = open_recordings(train, dataset, "train"), open_recordings(test, dataset, "test")
-    if {entry.name for entry in parts[0].entries} & {entry.name for entry in parts[1].entries}:
-        raise InputError("TRAIN and TEST share recordings; give separate folders, or name a --dataset")
-    return parts[0].spread(limit), parts[1].spread(limit)
+def _print(title: str, scores: Scores, heading: str, as_json: bool) -> None:
+    if as_json:
+        print_json(scores)
+    else:
+        print_scores(title, scores, heading)
 
 
 @app.command()
+@reads_events
 def ablate(
-    what: Annotated[Literal["loss", "depth"], typer.Argument(help="Leave out each loss, or add layers.")],
+    what: Annotated[
+        Literal["loss", "depth"],
+        typer.Argument(metavar="WHAT", help="loss leaves out each loss in turn; depth adds layers."),
+    ],
     train: Train,
     test: Test,
     folder: Annotated[Path, typer.Argument(metavar="OUT", help="A folder for the runs, which resume there.")],
     recipe: Annotated[str, typer.Option(metavar="NAME|FILE", help="The recipe to vary.")] = "paper",
-    steps: Annotated[int | None, typer.Option(min=1, help="Instead of the recipe's.")] = None,
+    steps: Steps = None,
     dataset: Dataset = None,
     limit: Limit = None,
     as_json: Json = False,
+    *,
+    hints: Hints,
 ) -> None:
     """Train variants of a recipe, and score them."""
+    from lava_esr.evaluation.datasets import open_parts
     from lava_esr.training.recipe import read_recipe
 
-    settings, parts = read_recipe(recipe), _parts(train, test, dataset, limit)
+    settings, parts = read_recipe(recipe), open_parts(train, test, dataset, limit, **hints)
     with needs_extra("train"):
         from lava_esr.training import ablations
 
@@ -58,37 +58,42 @@ def ablate(
         scores = ablations.ablate(
             vary(dataclasses.replace(settings, steps=steps or settings.steps)), *parts, folder, show
         )
-    print_json(scores) if as_json else print_scores(f"Mean of {len(parts[1]):,} recordings", scores)
+    _print(f"Mean of {len(parts[1]):,} recordings", scores, "method", as_json)
 
 
 @app.command()
+@reads_events
 def classify(
     train: Train,
     test: Test,
     model: Model = MERGED_DEFAULT,
-    epochs: Annotated[int, typer.Option(min=1, help="Passes over TRAIN.")] = 12,
-    seeds: Annotated[int, typer.Option(min=1, help="Classifiers to train on each stream.")] = 3,
+    epochs: Annotated[int, typer.Option(min=1, metavar="N", help="Passes over TRAIN.")] = 12,
+    seeds: Annotated[
+        int,
+        typer.Option(min=1, metavar="N", help="Classifiers to train on each stream, each with its own seed."),
+    ] = 3,
     dataset: Dataset = None,
     limit: Limit = None,
     as_json: Json = False,
+    *,
+    hints: Hints,
 ) -> None:
     """Classify coarse, upscaled and true streams. A recording's class is its folder's name."""
+    from lava_esr.evaluation.datasets import open_parts
     from lava_esr.network import load
 
     with needs_extra("train"):
         from lava_esr.evaluation import classification
 
-    parts = _parts(train, test, dataset, limit)
+    parts = open_parts(train, test, dataset, limit, **hints)
     scores = classification.classify(*parts, load(model), epochs, seeds)
-    print_json(scores) if as_json else print_scores(
-        f"Accuracy on {len(parts[1]):,} recordings", scores, "stream"
-    )
+    _print(f"Accuracy on {len(parts[1]):,} recordings", scores, "stream", as_json)
 
 
 @app.command()
 def reconstruct(
     model: Model = DEFAULT,
-    scenes: Annotated[int, typer.Option(min=1, help="Simulated scenes.")] = 20,
+    scenes: Annotated[int, typer.Option(min=1, metavar="N", help="The number of simulated scenes.")] = 20,
     as_json: Json = False,
 ) -> None:
     """Rebuild pictures from coarse, upscaled and true streams, and score them by SSIM and MSE."""
@@ -96,4 +101,4 @@ def reconstruct(
     from lava_esr.network import load
 
     scores = reconstruction.reconstruct(load(model), scenes)
-    print_json(scores) if as_json else print_scores(f"Mean of {scenes:,} simulated scenes", scores, "stream")
+    _print(f"Mean of {scenes:,} simulated scenes", scores, "stream", as_json)

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lava_esr.cli.options import Backend, Force, Hints, Model, Threads, parse_size, reads_events
+from lava_esr.cli.options import (
+    Backend,
+    Force,
+    Hints,
+    Model,
+    Threads,
+    parse_size,
+    reads_events,
+    refuse_unused,
+)
 from lava_esr.cli.status import bar, status_line
 from lava_esr.errors import InputError
 from netx_models import DEFAULT
@@ -32,13 +41,26 @@ def upscale(
     threads: Threads = None,
     tile: Annotated[
         str | None,
-        typer.Option(metavar="WxH", help="Run the sensor in tiles of this size, as `fit` suggests."),
+        typer.Option(
+            metavar="WxH",
+            help="Run the sensor in tiles of this size, as `fit` suggests. The output is the same.",
+        ),
     ] = None,
     suffix: Annotated[
-        str | None, typer.Option("--format", metavar="SUFFIX", help="For a folder: write every file as this.")
+        str | None,
+        typer.Option(
+            "--format",
+            metavar="SUFFIX",
+            help="For a folder: write every file in this format, such as npz.",
+            show_default="each file's own",
+        ),
     ] = None,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="For a folder: run on this Dask cluster.")
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="For a folder: run on the Dask cluster at this address, such as tcp://10.0.0.1:8786.",
+        ),
     ] = None,
     force: Force = False,
     *,
@@ -48,26 +70,20 @@ def upscale(
     from lava_esr.batch import upscale_file, upscale_folder
     from lava_esr.events.formats import is_ros2_bag
 
+    if not source.exists():
+        raise InputError(f"{source}: no such file or folder; check the name")
     started = time.perf_counter()
-    tile_size = parse_size(tile, "--tile") if tile else None
-    settings = {
-        "model": model,
-        "backend": backend,
-        "threads": threads,
-        "tile": tile_size,
-        "force": force,
-        **hints,
-    }
+    settings: Hints = dict(hints, model=model, backend=backend, threads=threads, force=force)
+    settings["tile"] = parse_size(tile, "--tile")
     if source.is_dir() and not is_ros2_bag(source):
-        settings |= {"suffix": suffix and "." + suffix.lower().lstrip("."), "scheduler": scheduler}
+        settings |= {"suffix": f".{suffix.lower().lstrip('.')}" if suffix else None, "scheduler": scheduler}
         with status_line() as show:
             outcomes = upscale_folder(
                 source, target, progress=lambda done, total: show(_bar(done, total, started)), **settings
             )
         _report(outcomes, target, time.perf_counter() - started)
-    elif suffix or scheduler:
-        raise InputError(f"--format and --scheduler are for a folder, which {source} is not; drop them")
     else:
+        refuse_unused("unless IN is a folder", format=suffix, scheduler=scheduler)
         with status_line() as show:
             totals = upscale_file(source, target, progress=lambda so_far: show(_totals(so_far)), **settings)
         print(f"{target}: {_totals(totals)}, in {time.perf_counter() - started:.2f} s")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,9 @@ from PIL import ImageDraw, ImageFilter, ImageFont, ImageOps
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import Size
+from lava_esr.events.painting import Pose, clip_to_unit, paint_background, paint_object
 from lava_esr.events.simulator import Image
 from lava_esr.files import PathLike
-from lava_esr.simd import inline, kernel
 
 PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 
@@ -35,48 +36,16 @@ class Layer:
     turns_hz: float = 0.0
     zoom: float = 1.0  # sensor pixels for each of the picture's
 
-    def centre(self, t_s: float) -> tuple[float, float]:
+    def pose(self, t_s: float) -> Pose:
         swing = np.sin(2 * np.pi * self.sway_hz * t_s)
         x, y = (a + b * t_s + c * swing for a, b, c in zip(self.start, self.velocity, self.sway, strict=True))
-        return float(x), float(y)
+        return Pose(*map(float, (x, y, self.angle + 2 * np.pi * self.turns_hz * t_s, self.zoom)))
 
     def top_speed(self, size: Size) -> float:
         """No part of it that a sensor of this size sees moves more pixels a second."""
         radius = np.hypot(*size) if self.opacity is None else math.hypot(*self.picture.shape) * self.zoom / 2
         turning = np.hypot(*self.sway) * self.sway_hz + radius * abs(self.turns_hz)
         return float(np.hypot(*self.velocity) + 2 * np.pi * turning)
-
-
-@inline
-def _mirror(position: float, side: int) -> float:
-    if 0 <= position < side - 1:
-        return position
-    return min(abs((position + side - 1) % (2 * side - 2) - side + 1), side - 1.001)
-
-
-@inline
-def _sample(picture: Image, x: float, y: float) -> float:
-    left, top = int(x), int(y)
-    upper = picture[top, left] + (x - left) * (picture[top, left + 1] - picture[top, left])
-    lower = picture[top + 1, left] + (x - left) * (picture[top + 1, left + 1] - picture[top + 1, left])
-    return upper + (y - top) * (lower - upper)
-
-
-@kernel
-def _paint(
-    frame: Image, picture: Image, opacity: Image, centre: tuple[float, float], angle: float, zoom: float
-) -> None:
-    height, width = picture.shape
-    cos, sin = np.cos(angle) / zoom, np.sin(angle) / zoom
-    reach = np.hypot(height, width) * zoom / 2 + 1 if opacity.size else 1e9
-    for y in range(int(max(0, centre[1] - reach)), int(min(frame.shape[0], centre[1] + reach))):
-        for x in range(int(max(0, centre[0] - reach)), int(min(frame.shape[1], centre[0] + reach))):
-            u = cos * (x - centre[0]) + sin * (y - centre[1]) + (width - 1) / 2
-            v = cos * (y - centre[1]) - sin * (x - centre[0]) + (height - 1) / 2
-            if not opacity.size:
-                frame[y, x] = _sample(picture, _mirror(u, width), _mirror(v, height))
-            elif 0 <= u < width - 1 and 0 <= v < height - 1:
-                frame[y, x] += _sample(opacity, u, v) * (_sample(picture, u, v) - frame[y, x])
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,16 +56,17 @@ class Scene:
     def brightness(self, t_us: int) -> Image:
         frame, t_s = np.zeros(self.size[::-1], np.float32), t_us * 1e-6
         for layer in self.layers:
-            opacity = np.empty((0, 0), np.float32) if layer.opacity is None else layer.opacity
-            angle = layer.angle + 2 * np.pi * layer.turns_hz * t_s
-            _paint(frame, layer.picture, opacity, layer.centre(t_s), angle, float(layer.zoom))
-        return frame.clip(0, 1, out=frame)
+            if layer.opacity is None:
+                paint_background(frame, layer.picture, layer.pose(t_s))
+            else:
+                paint_object(frame, layer.picture, layer.opacity, layer.pose(t_s))
+        return clip_to_unit(frame)
 
     def frames(self, duration_us: int) -> Iterator[tuple[int, Image]]:
         """Frames close enough in time that nothing moves more than a third of a pixel between two."""
         speed = max(layer.top_speed(self.size) for layer in self.layers)
         interval_us = int(np.clip(1e6 / 3 / max(speed, 1), 20, 4000))
-        for t_us in [*range(0, duration_us, interval_us), duration_us]:
+        for t_us in chain(range(0, duration_us, interval_us), [duration_us]):
             yield t_us, self.brightness(t_us)
 
 
@@ -108,11 +78,11 @@ def read_photo(path: PathLike, longest_side: int = 1024) -> Image:
     try:
         with PIL.Image.open(path) as photo:
             upright = ImageOps.exif_transpose(photo)
-            grey = (upright.point(lambda value: value / 257) if upright.mode == "I;16" else upright).convert(
-                "L"
-            )
-    except (PIL.UnidentifiedImageError, PIL.Image.DecompressionBombError) as error:
-        raise InputError(f"{path} is no picture of a usable size; give a PNG or JPEG photo") from error
+            if upright.mode.startswith("I"):  # 16 bits, which a plain conversion would clip
+                upright = upright.convert("I").point(lambda value: value / 257)
+            grey = upright.convert("L")
+    except (OSError, PIL.Image.DecompressionBombError) as error:
+        raise InputError(f"{path} cannot be read as a photo ({error}); give a PNG or JPEG file") from error
     grey.thumbnail((longest_side, longest_side), PIL.Image.Resampling.LANCZOS)
     if min(grey.size) < 2:
         raise InputError(f"{path} is under two pixels wide or high; give a larger photo")
@@ -120,7 +90,7 @@ def read_photo(path: PathLike, longest_side: int = 1024) -> Image:
 
 
 def read_photos(folder: PathLike) -> list[Image]:
-    paths = sorted(path for path in Path(folder).rglob("*") if path.suffix.lower() in PHOTO_SUFFIXES)
+    paths = sorted(path for path in Path(folder).rglob("[!.]*") if path.suffix.lower() in PHOTO_SUFFIXES)
     if not paths:
         raise InputError(f"{folder} holds no photos; give a folder of PNG or JPEG files")
     return [read_photo(path) for path in paths]
@@ -151,38 +121,60 @@ def moving_photo(photo: Image, size: Size, speed: float = 150.0) -> Scene:
     if zoom < 1:  # a pixel averages over its area
         shape = (max(2, round(photo.shape[1] * zoom)), max(2, round(photo.shape[0] * zoom)))
         photo, zoom = np.array(PIL.Image.fromarray(photo).resize(shape, PIL.Image.Resampling.BOX)), 1.0
-    sway, centre = 0.07 * min(size), (size[0] / 2, size[1] / 2)
-    layer = Layer(photo, None, centre, (0, 0.1 * speed), (sway, sway / 3), speed / (4 * sway), 0, 0.01, zoom)
+    sway = 0.07 * min(size)
+    layer = Layer(
+        photo,
+        start=(size[0] / 2, size[1] / 2),
+        velocity=(0, 0.1 * speed),
+        sway=(sway, sway / 3),
+        sway_hz=speed / (4 * sway),
+        turns_hz=0.01,
+        zoom=zoom,
+    )
     return Scene(size, (layer,))
+
+
+def _random_layer(
+    random: np.random.Generator, size: Size, photos: Sequence[Image], speed: float, side: int
+) -> Layer:
+    """An object cut from a square of `side` pixels or, where that is 0, a background."""
+    is_photo = photos and random.random() < 0.7
+    picture = photos[random.integers(len(photos))] if is_photo else generated_picture(random)
+    start, opacity = random.uniform(-0.5, 0.5, 2) * picture.shape[::-1], None
+    if side:
+        side = min(side, *picture.shape)
+        top, left = (random.integers(extent - side + 1) for extent in picture.shape)
+        picture, start = picture[top : top + side, left : left + side].copy(), random.uniform(0, size)
+        mask = PIL.Image.new("L", (4 * side, 4 * side))
+        ImageDraw.Draw(mask).polygon(_polygon(random, (2 * side, 2 * side), 1.8 * side), 255)
+        opacity = _to_array(mask.reduce(4), 0.5)
+    return Layer(
+        picture,
+        opacity,
+        tuple(start),
+        velocity=tuple(random.normal(0, 0.7 * speed, 2)),
+        sway=tuple(random.normal(0, speed / 40, 2)),
+        turns_hz=random.normal(0, speed / (20 * side if side else 20_000)),
+        sway_hz=random.uniform(1, 3),
+        angle=random.uniform(0, 2 * np.pi),
+        zoom=random.uniform(0.8, 1.8),
+    )
 
 
 def random_scene(size: Size, random: np.random.Generator, photos: Sequence[Image] = ()) -> Scene:
     """A moving background with up to three objects, at 20 to 700 pixels a second."""
     speed = np.exp(random.uniform(np.log(20), np.log(700)))
-
-    def layer(side: int = 0) -> Layer:
-        picture = photos[random.integers(len(photos))] if photos and random.random() < 0.7 else None
-        picture = generated_picture(random) if picture is None else picture
-        start, opacity = random.uniform(-0.5, 0.5, 2) * picture.shape[::-1], None
-        if side:
-            side = min(side, *picture.shape)
-            top, left = (random.integers(extent - side + 1) for extent in picture.shape)
-            picture, start = picture[top : top + side, left : left + side].copy(), random.uniform(0, size)
-            mask = PIL.Image.new("L", (4 * side, 4 * side))
-            ImageDraw.Draw(mask).polygon(_polygon(random, (2 * side, 2 * side), 1.8 * side), 255)
-            opacity = _to_array(mask.reduce(4), 0.5)
-        velocity, sway = random.normal(0, 0.7 * speed, 2), random.normal(0, speed / 40, 2)
-        spin = random.normal(0, speed / (20 * side if side else 20_000))
-        pose = random.uniform(1, 3), random.uniform(0, 2 * np.pi), spin, random.uniform(0.8, 1.8)
-        return Layer(picture, opacity, tuple(start), tuple(velocity), tuple(sway), *pose)
-
     sides = random.integers(min(size) // 4 + 2, min(size) + 3, random.choice([0, 0, 1, 2, 3]))
-    return Scene(size, (layer(), *(layer(side) for side in sides)))
+    return Scene(size, tuple(_random_layer(random, size, photos, speed, side) for side in (0, *sides)))
 
 
 def demo_scene(size: Size = (320, 240)) -> Scene:
     """Lettering that drifts, a spoked wheel that turns and a target that swings."""
     unit = min(size[0] / 320, size[1] / 240)
+
+    def at(x: float, y: float) -> tuple[float, float]:
+        return x * unit, y * unit
+
     board = PIL.Image.new("L", (1440, 1120), 200)
     draw = ImageDraw.Draw(board)
     lines = (("lava-esr", 150), ("spikes in, finer spikes out", 64), ("0 1 2 3 4 5 6 7 8 9  A B C D E F", 52))
@@ -196,10 +188,8 @@ def demo_scene(size: Size = (320, 240)) -> Scene:
     )
     backdrop = _to_array(board.reduce(4), 0.4)
     layers = (
-        Layer(backdrop, None, (160 * unit, 120 * unit), (0, 0), (14 * unit, 9 * unit), 1.2, 0.02, 0, unit),
-        Layer(wheel, disc, (85 * unit, 178 * unit), turns_hz=0.45, zoom=unit),
-        Layer(
-            target, disc, (232 * unit, 178 * unit), sway=(24 * unit, -6 * unit), sway_hz=0.8, zoom=0.9 * unit
-        ),
+        Layer(backdrop, None, at(160, 120), sway=at(14, 9), sway_hz=1.2, angle=0.02, zoom=unit),
+        Layer(wheel, disc, at(85, 178), turns_hz=0.45, zoom=unit),
+        Layer(target, disc, at(232, 178), sway=at(24, -6), sway_hz=0.8, zoom=0.9 * unit),
     )
     return Scene(size, layers)

@@ -4,8 +4,7 @@ A pixel low-pass filters its log brightness, and sends an event each time that m
 the level of its last event. Brightness is linear between frames, which gives each event its own microsecond.
 """
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,15 +19,18 @@ from lava_esr.events.array import (
     check_size,
     concatenate,
     make_events,
+    no_events,
     sort_by_time,
 )
-from lava_esr.events.stream import EventStream
 from lava_esr.simd import kernel
 
 Image = NDArray[np.float32]  # (height, width) brightness from 0 to 1
+Row = NDArray[np.float32]  # a value for each pixel, one line of the sensor after another
 Frames = Iterable[tuple[int, Image]]  # with times in µs
 
 DARK_LEVEL = 0.02  # added before the logarithm: the photodiode's dark current
+MAX_NOISE_EVENTS = 1 << 26  # between two frames
+SETTING_RANGES = {"threshold": (0.01, 10), "mismatch": (0, 1), "hot_share": (0, 1)}
 
 
 @dataclass(frozen=True)
@@ -42,44 +44,54 @@ class Sensor:
     hot_hz: float = 200.0
 
     def __post_init__(self) -> None:
-        if not 0.01 <= self.threshold <= 10 or not all(0 <= value <= 1e6 for value in vars(self).values()):
-            raise InputError(
-                "a sensor's threshold must be from 0.01 to 10, and its other settings from 0 to 10^6"
-            )
+        for name, value in vars(self).items():
+            low, high = SETTING_RANGES.get(name, (0, 1_000_000))
+            if not low <= value <= high:
+                raise InputError(f"a sensor's {name} cannot be {value}; give from {low} to {high:,}")
 
 
 IDEAL = Sensor(mismatch=0, refractory_us=0, bandwidth_hz=0, noise_hz=0, hot_share=0)
 
 
 @kernel
+def _filter(before: Row, after: Row, memory: np.float32, level: Row, limits: Image) -> NDArray[np.bool_]:
+    """Low-pass `after` in place, and tell which pixels are then a threshold away from their level."""
+    due = np.empty(len(after), np.bool_)
+    for pixel in range(len(after)):
+        after[pixel] += (before[pixel] - after[pixel]) * memory
+        change = after[pixel] - level[pixel]
+        due[pixel] = (change >= limits[1, pixel]) | (-change >= limits[0, pixel])
+    return due
+
+
+@kernel
 def _cross(
-    before: Image,
-    after: Image,
-    level: Image,
+    pixels: NDArray[np.int64],
+    before: Row,
+    after: Row,
+    level: Row,
     limits: Image,
     blind_us: NDArray[np.int64],
+    width: int,
     times: tuple[int, int, int],
 ) -> Events:
-    """The events of one frame interval. `times` is its start, its length and the refractory time."""
+    """The events of `pixels` between two frames. `times` is the start, the span and the refractory time."""
     start_us, span_us, refractory_us = times
-    height, width = after.shape
     most = 0
-    for y in range(height):
-        for x in range(width):
-            change = after[y, x] - level[y, x]
-            most += int(max(change / limits[1, y, x], -change / limits[0, y, x]) * np.float32(1.001))
+    for pixel in pixels:
+        change = after[pixel] - level[pixel]
+        most += int(max(change / limits[1, pixel], -change / limits[0, pixel]) * np.float32(1.001))
     events, count = np.empty(most, EVENT_DTYPE), 0
-    for y in range(height):
-        for x in range(width):
-            p = int(after[y, x] > level[y, x])
-            while abs(after[y, x] - level[y, x]) >= limits[p, y, x] and count < most:
-                level[y, x] += (2 * p - 1) * limits[p, y, x]
-                part = (level[y, x] - before[y, x]) / (after[y, x] - before[y, x])
-                t = start_us + int((min(part, 1) if part > 0 else 0) * (span_us - 1))
-                if t >= blind_us[y, x]:
-                    event = events[count]
-                    event["t"], event["x"], event["y"], event["p"] = t, x, y, p
-                    blind_us[y, x], count = t + refractory_us, count + 1
+    for pixel in pixels:
+        p = int(after[pixel] > level[pixel])
+        while abs(after[pixel] - level[pixel]) >= limits[p, pixel] and count < most:
+            level[pixel] += (2 * p - 1) * limits[p, pixel]
+            part = (level[pixel] - before[pixel]) / (after[pixel] - before[pixel])
+            t = start_us + int((min(part, 1) if part > 0 else 0) * (span_us - 1))
+            if t >= blind_us[pixel]:
+                event = events[count]
+                event["t"], event["x"], event["y"], event["p"] = t, pixel % width, pixel // width, p
+                blind_us[pixel], count = t + refractory_us, count + 1
     return events[:count]
 
 
@@ -90,39 +102,45 @@ class Simulator:
         self.size, self.sensor = check_size(size), sensor
         width, height = self.size
         self._random = np.random.default_rng(seed)
-        spread = self._random.normal(1, sensor.mismatch, (2, height, width)).clip(0.3, 3)
+        spread = self._random.normal(1, sensor.mismatch, (2, height * width)).clip(0.3, 3)
         self._limits = (sensor.threshold * spread).astype(np.float32)
         self._hot = np.flatnonzero(self._random.random(width * height) < sensor.hot_share)
-        self._blind_us = np.full((height, width), np.iinfo(np.int64).min)
+        self._blind_us = np.full(height * width, np.iinfo(np.int64).min)
         self._time_us: int | None = None
 
     def push(self, t_us: int, frame: Image) -> Events:
         """The sorted events from the last frame's time up to, but not including, `t_us`."""
-        if frame.shape != self._blind_us.shape or not 0 <= frame.min() <= frame.max() < np.inf:
+        if frame.shape != self.size[::-1] or not 0 <= frame.min() <= frame.max() < np.inf:
             raise InputError(
                 f"a frame must be {self.size[0]}x{self.size[1]} finite brightness values, none below 0"
             )
-        signal = np.log(frame + DARK_LEVEL, dtype=np.float32)
+        signal = np.log(frame + DARK_LEVEL, dtype=np.float32).ravel()
         if self._time_us is None:
             # A running sensor's pixels are each somewhere between two events.
             phase = self._random.uniform(-0.5, 0.5, signal.shape) * self._limits.min(0)
             self._time_us, self._signal, self._level = t_us, signal, (signal + phase).astype(np.float32)
-            return np.empty(0, EVENT_DTYPE)
+            return no_events()
         span_us = t_us - self._time_us
         if span_us <= 0:
             raise InputError(f"frame times must rise, but {t_us} µs follows {self._time_us} µs")
-        if self.sensor.bandwidth_hz:
-            signal += (self._signal - signal) * np.float32(
-                np.exp(-2e-6 * np.pi * self.sensor.bandwidth_hz * span_us)
-            )
+        bandwidth_hz = self.sensor.bandwidth_hz or np.inf
+        memory = np.float32(np.exp(-2e-6 * np.pi * bandwidth_hz * span_us))
+        before, level, limits = self._signal, self._level, self._limits
+        pixels = np.flatnonzero(_filter(before, signal, memory, level, limits))
         times = int(self._time_us), int(span_us), int(self.sensor.refractory_us)
-        events = _cross(self._signal, signal, self._level, self._limits, self._blind_us, times)
+        events = _cross(pixels, before, signal, level, limits, self._blind_us, self.size[0], times)
         events = concatenate([events, self._noise(self._time_us, span_us)])
         self._time_us, self._signal = t_us, signal
         return sort_by_time(events)
 
     def _noise(self, start_us: int, span_us: int) -> Events:
         random, pixels = self._random, self._blind_us.size
+        rate_hz = self.sensor.noise_hz * pixels + self.sensor.hot_hz * len(self._hot)
+        if rate_hz * 1e-6 * span_us > MAX_NOISE_EVENTS:
+            raise InputError(
+                f"noise would make over {MAX_NOISE_EVENTS:,} events between two frames; "
+                "lower noise_hz or hot_share"
+            )
         stray = random.integers(pixels, size=random.poisson(self.sensor.noise_hz * 1e-6 * span_us * pixels))
         hot = np.repeat(self._hot, random.poisson(self.sensor.hot_hz * 1e-6 * span_us, len(self._hot)))
         y, x = np.divmod(np.concatenate([stray, hot]), self.size[0])
@@ -134,6 +152,8 @@ def coarsen(frame: Image, scale: int) -> Image:
     """What pixels `scale` times as wide would see. A last, partial row or column of them is left out."""
     if scale == 1:
         return frame
+    if scale > min(frame.shape):
+        raise InputError(f"pixels {scale} times as wide do not fit the frame; give a larger size")
     height, width = (side // scale * scale for side in frame.shape)
     parts = [frame[y:height:scale, x:width:scale] for y in range(scale) for x in range(scale)]
     return (np.sum(parts, axis=0) / scale**2).astype(np.float32)
@@ -166,14 +186,6 @@ def simulate(
     if not by_sensor:
         raise InputError("there are no frames to simulate")
     return [Recording(concatenate(part.events for part in parts), parts[0].size) for parts in by_sensor]
-
-
-def simulate_stream(play: Callable[[], Frames], scale: int, sensor: Sensor, seed: int = 0) -> EventStream:
-    """One sensor of `simulate`, lazily and in constant memory. `play` gives the frames from their start."""
-    size = simulate(itertools.islice(play(), 1), (scale,))[0].size
-    return EventStream(
-        size, lambda: (chunk.events for (chunk,) in simulate_chunks(play(), (scale,), sensor, seed))
-    )
 
 
 @kernel

@@ -1,6 +1,5 @@
 """Where live events come from: a replayed file or a camera. `udp` has the third kind."""
 
-import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -12,6 +11,7 @@ from lava_esr.events.stream import EventStream
 
 POLL_S = 0.05  # how soon a silent feed notices that it should stop
 REPLAY_TICK_S = 0.0005
+MAX_SPEED = 1_000_000_000
 
 
 class ConnectionLostError(LavaEsrError):
@@ -41,8 +41,8 @@ class Replay(Feed):
     """A recording played at `speed` times the pace at which it happened."""
 
     def __init__(self, stream: EventStream, speed: float = 1.0) -> None:
-        if not 0 < speed < math.inf:
-            raise InputError(f"the speed must be above 0, not {speed}")
+        if not 0 < speed <= MAX_SPEED:
+            raise InputError(f"the speed cannot be {speed:g}; give more than 0 and at most {MAX_SPEED:,}")
         self.size, self.speed, self._stream = stream.size, speed, stream
 
     def packets(self, stop: Event) -> Iterator[Events]:
@@ -55,7 +55,7 @@ class Replay(Feed):
                 if due := index_at(events, now_us + 1):
                     yield events[:due]
                     events = events[due:]
-                if len(events) and stop.wait(REPLAY_TICK_S):
+                if stop.wait(REPLAY_TICK_S if len(events) else 0):
                     return
 
 

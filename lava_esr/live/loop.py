@@ -23,6 +23,7 @@ MAX_LAG_S = 1.0
 MAX_WAITING_EVENTS = 1 << 24
 TURN_EVENTS = 1 << 16
 IDLE_S = 0.1  # after this much silence, the events still inside the network are brought out
+PROGRESS_S = 0.5
 LATENCY_STEP = 1.05  # the ratio between a histogram's bins, which start at 1 µs
 
 
@@ -49,9 +50,18 @@ class Statistics:
         self.latencies[min(place, len(self.latencies) - 1)] += events
 
     def latency_ms(self, fraction: float) -> float:
-        """From a packet's arrival until all that it made ready was sent, for this fraction of the events."""
+        """From a packet's arrival until all that it made ready was sent, for this fraction of the events.
+
+        It is NaN before the first event.
+        """
         totals = np.cumsum(self.latencies)
+        if not totals[-1]:
+            return math.nan
         return float(LATENCY_STEP ** np.searchsorted(totals, fraction * totals[-1])) / 1000
+
+    def figures(self) -> dict[str, float]:
+        counts = {name: value for name, value in vars(self).items() if name != "latencies"}
+        return counts | {f"latency_p{percent}_ms": self.latency_ms(percent / 100) for percent in (50, 99)}
 
 
 class _Inbox:
@@ -147,15 +157,17 @@ def run_live(
 
     If the feed fails, what it gave before is sent in full before the error is raised.
     """
-    if not (duration_s > 0 and max_lag_s > 0):
-        raise InputError("the duration and the longest lag must be above 0 s")
+    for name, seconds in (("duration", duration_s), ("longest lag", max_lag_s)):
+        if not seconds > 0:
+            raise InputError(f"the {name} cannot be {seconds:g} s; give more than 0")
     statistics, stop = Statistics(), stop or threading.Event()
     inbox, stage = _Inbox(max_lag_s, statistics), _Stage(upscaler, statistics)
 
     def send(events: Events) -> None:
         statistics.sent += len(events)
-        for sink in sinks if len(events) else ():
-            sink.send(events)
+        if len(events):
+            for sink in sinks:
+                sink.send(events)
 
     started, idle_at, shown_at = time.monotonic(), math.inf, 0.0
     with ThreadPoolExecutor(1, "lava-esr-feed") as thread:
@@ -173,7 +185,7 @@ def run_live(
                     statistics.count_latency(now - arrival, len(events))
                 if now - started >= duration_s:
                     stop.set()
-                if now - shown_at >= 0.5:
+                if now - shown_at >= PROGRESS_S:
                     progress(_updated(statistics, feed, started))
                     shown_at = now
             send(upscaler.flush() if upscaler else no_events())

@@ -47,12 +47,22 @@ class UdpFeed(Feed):
             self._socket.bind(address)
         except OSError as error:
             self._socket.close()
-            raise InputError(f"cannot listen at {url} ({error.strerror}); choose another port") from error
+            raise InputError(
+                f"cannot listen at {url} ({error.strerror}); give a free port of this machine"
+            ) from error
         self._socket.setsockopt(
             socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER_BYTES if sys.platform == "linux" else 1 << 22
         )
         self._socket.settimeout(POLL_S)
-        self.port: int = self._socket.getsockname()[1]
+        self._host, self.port = self._socket.getsockname()[:2]
+        self.url = (
+            f"udp://[{self._host}]:{self.port}" if ":" in self._host else f"udp://{self._host}:{self.port}"
+        )
+
+    def hears(self, address: Any) -> bool:
+        """Whether what is sent to a socket's `address` plainly arrives here."""
+        ours, theirs = ipaddress.ip_address(self._host), ipaddress.ip_address(address[0])
+        return address[1] == self.port and (theirs == ours or (ours.is_unspecified and theirs.is_loopback))
 
     def packets(self, stop: Event) -> Iterator[Events]:
         """After `stop`, what has already arrived is still read, for a bounded time."""
@@ -88,15 +98,15 @@ class UdpSink:
 
     def __init__(self, url: str) -> None:
         self._url = url
-        self._socket, self._address = _open(url)
-        local = ipaddress.ip_address(self._address[0]).is_loopback
+        self._socket, self.address = _open(url)
+        local = ipaddress.ip_address(self.address[0]).is_loopback
         self._datagram_bytes = (LOOPBACK_EVENTS if local else ETHERNET_EVENTS) * EVENT_DTYPE.itemsize
 
     def send(self, events: Events) -> None:
         data = events.view(np.uint8).data
         try:
             for start in range(0, len(data), self._datagram_bytes):
-                self._socket.sendto(data[start : start + self._datagram_bytes], self._address)
+                self._socket.sendto(data[start : start + self._datagram_bytes], self.address)
         except OSError as error:
             raise ConnectionLostError(
                 f"cannot send to {self._url} ({error.strerror}); check the network"

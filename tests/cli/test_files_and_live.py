@@ -2,10 +2,8 @@
 
 import json
 import resource
+import shlex
 import signal
-import socket
-import subprocess
-import sys
 import time
 
 import pytest
@@ -13,10 +11,10 @@ import pytest
 from lava_esr import read, upscale, write
 from lava_esr.cli import main
 from lava_esr.events.formats import WRITTEN
+from tests.cli.support import started
 from tests.events.samples import assert_same, random_recording
 
 RECORDING = random_recording(20_000, (128, 128), start_us=10**6)
-COMMAND = [sys.executable, "-m", "lava_esr"]
 
 
 @pytest.fixture(autouse=True)
@@ -75,10 +73,20 @@ def test_every_real_file_upscales(real_data):
         ("upscale in.npz out.npz --size 100x100", "outside the 100x100 sensor"),
         ("upscale in.npz out.npz --size 99999x99999", "16384"),
         ("upscale in.npz out.npz --size big", "346x260"),
-        ("upscale in.npz out.npz --format h5", "for a folder"),
+        ("upscale in.npz out.npz --format h5", "is a folder"),
         ("downscale in.npz out.npz --scale 0", "scale"),
         ("render in.npz out.png --start nan", "seconds"),
         ("live udp://:0 out.npz", "--size"),
+        ("downscale in.npz missing/../in.npz", "also the input"),
+        ("upscale missing out --format npz", "missing: no such file or folder"),
+        ("render in.npz in.npz", "no picture format"),
+        ("render in.npz out.png --fps 10", "--fps does nothing"),
+        ("render in.npz out.png --window 1 --duration 1", "--duration does nothing"),
+        ("live in.npz out.npz ./out.npz", "two outputs"),
+        ("live in.npz out.npz out.xyz", "no format"),
+        ("live in.npz out.npz --unchanged --model tiny", "--model does nothing"),
+        ("live in.npz out.npz --speed 1e300", "speed"),
+        ("live in.npz out.npz --duration 0", "duration"),
     ],
 )
 def test_a_mistake_gets_one_line_and_changes_nothing(capsys, folder, command, cause):
@@ -105,7 +113,7 @@ def test_a_full_disk_gets_one_line_and_keeps_the_old_file(capsys, folder, suffix
 def test_a_kill_in_mid_write_keeps_the_old_file(folder):
     write("out.npy", RECORDING)
     arguments = ["live", "in.npz", "out.npy", "--unchanged", "--speed", "0.001", "--force"]
-    with subprocess.Popen([*COMMAND, *arguments]) as process:
+    with started(arguments) as process:
         while not list(folder.glob(".partial-*")) and process.poll() is None:
             time.sleep(0.02)
         time.sleep(0.1)
@@ -114,28 +122,15 @@ def test_a_kill_in_mid_write_keeps_the_old_file(folder):
     assert_same(read("out.npy"), RECORDING)
 
 
-def test_live_over_udp_keeps_its_file_on_ctrl_c():
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        url = f"udp://:{probe.getsockname()[1]}"
-    arguments = [
-        "live",
-        url,
-        "out.npz",
-        "--size",
-        "128x128",
-        "--model",
-        "general",
-        "--max-lag",
-        "60",
-        "--json",
-    ]
-    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP], ids=["Ctrl-C", "terminal closed"])
+def test_live_over_udp_keeps_its_file(number):
+    arguments = shlex.split("live udp://:0 out.npz --size 128x128 --model general --max-lag 60 --json")
+    with started(arguments) as process:
         try:
-            assert b"listening" in process.stderr.readline()
+            url = process.stderr.readline().removeprefix("listening at ").strip()
             assert main(["live", "in.npz", url, "--unchanged"]) == 0
         finally:
-            process.send_signal(signal.SIGINT)
+            process.send_signal(number)
         figures = json.loads(process.communicate(timeout=60)[0])
     assert (process.returncode, figures["received"], figures["dropped"]) == (0, len(RECORDING), 0)
     assert (len(read("out.npz")), read("out.npz").size) == (len(RECORDING), (256, 256))

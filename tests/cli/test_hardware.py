@@ -15,6 +15,7 @@ def files(tmp_path, monkeypatch):
     lava_esr.export(model_of(), "ours.net", (8, 8))
     save_network(strided_network(np.random.default_rng(0)), "bare.net")
     lava_esr.write("in.npz", random_recording())
+    (tmp_path / "old.html").touch()
 
 
 def test_fit_prints_a_table_or_json(capsys):
@@ -59,8 +60,8 @@ def test_compare_holds_stock_lava_against_the_cpu_on_anybodys_network(capsys):
     [
         (["fit", "ours.net"], "--size"),
         (["fit", "in.npz", "--size", "8x8"], "NetX"),
-        (["compare", "in.npz", "--model", "ours.net", "--html", "in.npz", "--force"], "also the input"),
-        (["compare", "in.npz", "--model", "ours.net", "--html", "bare.net"], "exists"),
+        (["compare", "in.npz", "--model", "ours.net", "--html", "in.npz", "--force"], "end it in .html"),
+        (["compare", "in.npz", "--model", "ours.net", "--html", "old.html"], "exists"),
     ],
 )
 def test_a_failure_is_one_line(capsys, arguments, message):

@@ -70,7 +70,11 @@ def test_simulate_writes_both_sensors_and_the_brightness_and_reads_video(run, tm
     fine, coarse = lava_esr.read("fine.npz"), lava_esr.read("coarse.npz")
     assert (fine.size, coarse.size) == ((64, 48), (32, 24)) and len(fine) > 3 * len(coarse) > 0
     assert len(list((tmp_path / "truth").glob("*.png"))) == 6
+    run("simulate demo other.npz --brightness truth --size 64x48 --duration 0.03 --force")
+    assert len(list((tmp_path / "truth").iterdir())) == 2  # none of the longer run's
+    assert "also the input" in run("simulate truth/000000000000.png a.npz --brightness truth --force", 1)
     run("render fine.npz clip.mp4")
+    assert "under two frames" in run("simulate clip.mp4 again.npz --duration 0.001", 1)
     run("simulate clip.mp4 again.npz --size 40x30")
     assert len(lava_esr.read("again.npz")) > 100
 
@@ -109,6 +113,15 @@ def test_studies(run, classes):
         ("simulate nothing.mp4 a.npz", "is no file"),
         ("simulate test/0/0.npz a.npz", "video"),
         ("simulate demo a.npz --threshold 0", "threshold"),
+        ("simulate demo a.npz --hot-share 5", "hot_share cannot be 5"),
+        ("simulate demo a.npz --noise-hz 1e6", "lower noise_hz"),
+        ("simulate demo a.npz --scale 4", "--scale does nothing"),
+        ("simulate demo a.npz --coarse ./a.npz", "two outputs"),
+        ("simulate demo a.npz --coarse b.npz --size 1x1", "larger size"),
+        ("simulate demo a.npz --duration nan", "--duration"),
+        ("evaluate --simulated 1 --limit 2", "--limit does nothing"),
+        ("study classify test train/../test", "share recordings"),
+        ("demo test/0/0.npz", "is a file"),
     ],
 )
 def test_a_mistake_gets_one_line(line, cause, run, classes):

@@ -1,13 +1,17 @@
 from dataclasses import replace
 
+import av
 import numpy as np
 import PIL.Image
 import pytest
+from scipy.ndimage import map_coordinates
 
+from lava_esr import read
 from lava_esr.errors import InputError
 from lava_esr.events.array import make_events
 from lava_esr.events.footage import footage
-from lava_esr.events.scenes import Layer, Scene, random_scene
+from lava_esr.events.scenes import Layer, Scene, random_scene, read_photo, read_photos
+from lava_esr.events.simulated_files import simulate_files
 from lava_esr.events.simulator import (
     DARK_LEVEL,
     IDEAL,
@@ -15,7 +19,6 @@ from lava_esr.events.simulator import (
     Simulator,
     integrate_and_fire,
     simulate,
-    simulate_stream,
 )
 
 
@@ -73,14 +76,56 @@ def test_a_layer_moves_as_stated():
     assert (columns.mean(), rows.mean()) == pytest.approx((25, 10), abs=0.5)
 
 
-def test_the_stream_equals_the_recording_for_a_moving_photo(tmp_path):
+def test_a_background_is_mirrored_without_end():
+    picture = np.random.default_rng(0).random((5, 7), np.float32)
+    layer = Layer(picture, None, (-300.2, 91.7), angle=0.6, zoom=1.7)
+    y, x = np.mgrid[:30, :40]
+    place = (x + 300.2 + 1j * (y - 91.7)) * np.exp(-0.6j) / 1.7
+    expected = map_coordinates(picture, [place.imag + 2, place.real + 3], order=1, mode="mirror")
+    np.testing.assert_allclose(Scene((40, 30), (layer,)).brightness(0), expected, atol=2e-3)
+
+
+def test_a_long_scene_starts_at_once():
+    assert next(footage("demo", (8, 8), 10**15))[0] == 0
+
+
+def test_a_phones_video_is_turned_upright(tmp_path):
+    stored = np.zeros((16, 32), np.uint8)
+    stored[:8, :8] = 255
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        video = container.add_stream("h264", 10, width=32, height=16)
+        video.set_display_rotation(-90)  # clockwise
+        for frame in [av.VideoFrame.from_ndarray(stored, "gray") for _ in range(2)] + [None]:
+            container.mux(video.encode(frame))
+    for size, shape in ((None, (32, 16)), ((8, 16), (16, 8))):
+        (_, first), (_, second) = footage(tmp_path / "a.mp4", size)
+        assert first.shape == second.shape == shape and first[1, -2] > 0.9 > 0.1 > first[1, 1]
+
+
+def test_photos_as_people_keep_them(tmp_path):
+    grey = np.random.default_rng(0).integers(255, size=(20, 30), dtype=np.uint8)
+    PIL.Image.fromarray(grey).save(tmp_path / "a.png")
+    PIL.Image.fromarray((grey.astype(int) * 257).astype(">u2")).save(tmp_path / "b.TIF")
+    (tmp_path / "._a.png").write_text("what macOS leaves on other disks")
+    np.testing.assert_allclose(*read_photos(tmp_path), atol=0.005)
+    (tmp_path / "cut.png").write_bytes((tmp_path / "a.png").read_bytes()[:200])
+    with pytest.raises(InputError, match=r"cut\.png cannot be read"):
+        read_photo(tmp_path / "cut.png")
+
+
+def test_the_files_equal_the_recordings_for_a_moving_photo(tmp_path):
     PIL.Image.fromarray(np.random.default_rng(0).integers(255, size=(60, 80), dtype=np.uint8)).save(
         tmp_path / "a.png"
     )
-    play = footage(tmp_path / "a.png", (41, 30), 50_000)
-    streamed = simulate_stream(play, 2, Sensor(), 3).collect()
-    assert streamed.size == (20, 15) and len(streamed) > 100
-    np.testing.assert_array_equal(streamed.events, simulate(play(), (1, 2), seed=3)[1].events)
+    frames, files = (
+        list(footage(tmp_path / "a.png", (41, 30), 50_000)),
+        {n: tmp_path / f"{n}.npz" for n in (1, 2)},
+    )
+    written = simulate_files(frames, files, Sensor(), 3)
+    assert [size for _, size, _ in written] == [(41, 30), (20, 15)]
+    for (path, _, count), expected in zip(written, simulate(frames, (1, 2), seed=3), strict=True):
+        assert count == len(expected) > 100
+        np.testing.assert_array_equal(read(path).events, expected.events)
 
 
 def test_integrate_and_fire_lets_opposite_events_cancel():

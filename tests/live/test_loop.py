@@ -116,3 +116,13 @@ def test_the_real_driver_reports_a_missing_camera():
     pytest.importorskip("neuromorphic_drivers")
     with pytest.raises(InputError, match="no camera"):
         Camera("no-such-serial")
+
+
+def test_a_replay_that_is_behind_still_stops():
+    stop, packets = threading.Event(), np.array_split(RECORDING.events, 100)
+    stop.set()
+    assert len(list(Replay(EventStream(SIZE, lambda: packets), 1e9).packets(stop))) == 1
+
+
+def test_a_run_without_events_has_no_latency():
+    assert np.isnan(run_live(Scripted([]), None, []).figures()["latency_p99_ms"])

@@ -50,6 +50,6 @@ def test_datagrams_that_overflow_the_socket_are_counted(feed):
 
 
 def test_a_bad_or_busy_address_is_named(feed):
-    for url, cause in (("udp://127.0.0.1", "no port"), (f"udp://:{feed.port}", "another port")):
+    for url, cause in (("udp://127.0.0.1", "no port"), (f"udp://:{feed.port}", "free port")):
         with pytest.raises(InputError, match=cause):
             UdpFeed(url, RECORDING.size)

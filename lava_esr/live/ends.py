@@ -1,0 +1,71 @@
+"""The feed and the sinks that the names on a command line stand for."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing
+from typing import Any
+
+from lava_esr.errors import InputError
+from lava_esr.events.array import Events, Size
+from lava_esr.events.background import EventWriter
+from lava_esr.events.formats import open_events, writer_for
+from lava_esr.files import check_outputs
+from lava_esr.live.feeds import Camera, Feed, Replay
+from lava_esr.live.loop import Sink
+from lava_esr.live.udp import UdpFeed, UdpSink
+
+VIEW = "view"
+
+
+class Recorder(EventWriter):
+    """A file for events that cannot be had again: once it has any, it is finished whatever ends the run."""
+
+    _has_events = False
+
+    def send(self, events: Events) -> None:
+        super().send(events)
+        self._has_events = True
+
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        super().__exit__(None if self._has_events else failure)
+
+
+def _is_udp(name: str) -> bool:
+    return name.lower().startswith("udp:")
+
+
+def check_targets(source: str, targets: Sequence[str], force: bool) -> None:
+    """Refuse a file that could not be written before a camera is opened, or any other file begun."""
+    files = [target for target in targets if target != VIEW and not _is_udp(target)]
+    check_outputs(files, source, force=force)
+    for file in files:
+        writer_for(file)
+
+
+def open_feed(source: str, speed: float | None = None, **hints: Any) -> Feed:
+    """`source` is camera, camera:SERIAL, udp://HOST:PORT or a file. `hints` are those of `open_events`."""
+    kind, _, serial = source.partition(":")
+    if kind != "camera" and not _is_udp(source):
+        return Replay(open_events(source, **hints), 1.0 if speed is None else speed)
+    size = hints.pop("size", None) if _is_udp(source) else None
+    if speed is not None or hints:
+        raise InputError(f"--speed and the options for reading files do not apply to {kind}; drop them")
+    if kind == "camera":
+        return Camera(serial or None)
+    if size is None:
+        raise InputError("UDP packets do not state the sensor's size; give --size WxH")
+    return UdpFeed(source, size)
+
+
+def open_sink(target: str, feed: Feed, size: Size, force: bool = False) -> AbstractContextManager[Sink]:
+    """`target` is view, udp://HOST:PORT or a file, for what `feed` gives on a sensor of `size`."""
+    if target == VIEW:
+        from lava_esr.live.viewer import Viewer  # which brings an HTTP server and Pillow
+
+        return closing(Viewer(size))
+    if not _is_udp(target):
+        return (EventWriter if isinstance(feed, Replay) else Recorder)(target, size, force)
+    sink = UdpSink(target)
+    if isinstance(feed, UdpFeed) and feed.hears(sink.address):
+        sink.close()
+        raise InputError(f"{target} is also the input, so events would go round for ever; use another port")
+    return closing(sink)
