@@ -13,11 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lava_esr.errors import InputError
-from lava_esr.events.kernels import pack, survey
+from lava_esr.events.kernels import MAX_TIME_US as MAX_TIME_US
+from lava_esr.events.kernels import extent_of, pack
+from lava_esr.events.lanes import LANES
 
 EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<i2"), ("y", "<i2"), ("p", "i1")])
 MAX_SIDE = 16384
-MAX_TIME_US = 4 * 10**18
+ANY_SENSOR = (MAX_SIDE, MAX_SIDE)
 
 Events = NDArray[Any]  # of EVENT_DTYPE
 Column = NDArray[Any]
@@ -65,36 +67,77 @@ def as_events(array: Any, size: Size) -> Events:
 
     The result has `EVENT_DTYPE` and the same order. The input is never changed, but may be shared.
     """
+    return check_events(array, size)[0]
+
+
+def check_events(array: Any, size: Size) -> tuple[Events, bool]:
+    """`as_events`, and whether the times ascend."""
     array = np.asarray(array)
     fields = array.dtype.fields or {}
     polarity = "p" if "p" in fields else "on"
     if array.ndim != 1 or not {"t", "x", "y", polarity} <= fields.keys():
         raise InputError("events must be a one-dimensional structured array with fields t, x, y and p")
-    if _has_our_layout(array.dtype, polarity):
+    if array.dtype == EVENT_DTYPE or _has_our_layout(array.dtype, polarity):
         events = np.ascontiguousarray(array).view(EVENT_DTYPE)
-        if all(survey(events, *size)) and (len(events) == 0 or events["t"][-1] <= MAX_TIME_US):
-            return events
-    return from_columns(array["t"], array["x"], array["y"], array[polarity], size)
+        extent = extent_of(events)
+        # Another type's values are ours only while they are not negative.
+        if extent.fits(*size) and (array.dtype == EVENT_DTYPE or _from_zero(events, extent.ascending)):
+            return events, extent.ascending
+    events = from_columns(array["t"], array["x"], array["y"], array[polarity], size)
+    return events, extent_of(events).ascending
 
 
-def from_columns(t: Column, x: Column, y: Column, p: Column, size: Size = (MAX_SIDE, MAX_SIDE)) -> Events:
+def from_columns(
+    t: Column, x: Column, y: Column, p: Column, size: Size = ANY_SENSOR, out: Events | None = None
+) -> Events:
     """Check and pack columns of any number type. Polarity may be 0 and 1, -1 and 1, or boolean."""
-    if len(t) == 0:
-        return no_events()
-    t, x, y, p = (_whole_numbers(column, name) for column, name in zip((t, x, y, p), "txyp", strict=True))
+    count = len(t)
+    out = np.empty(count, EVENT_DTYPE) if out is None else out
+    if not count == len(x) == len(y) == len(p) == len(out):
+        raise InputError("t, x, y and p differ in length; give one value of each for every event")
+    if count == 0:
+        return out
+    t, x, y, p = (numbers(column, name) for column, name in zip((t, x, y, p), "txyp", strict=True))
+    if count < LANES:
+        rows = np.arange(LANES) % count
+        out[:] = from_columns(t[rows], x[rows], y[rows], p[rows], size)[:count]
+    elif not pack(t, x, y, p, *size, out):
+        raise InputError(_fault(t, x, y, p, size))
+    return out
+
+
+def numbers(column: Column, name: str) -> Column:
+    """A column as the kernels take it. It is read-only, so that they are compiled once for each type."""
+    kind = column.dtype.kind
+    if kind not in "biuf" or column.ndim != 1:
+        raise InputError(f"{name} holds {column.dtype}; it must hold one number for each event")
+    if not column.dtype.isnative or column.dtype.char in "eg":
+        column = column.astype(np.float64 if kind == "f" else column.dtype.newbyteorder("="))
+    column = column.view(np.uint8 if kind == "b" else column.dtype)
+    column.flags.writeable = False
+    return column
+
+
+def _fault(t: Column, x: Column, y: Column, p: Column, size: Size) -> str:
+    """Why `pack` has refused these columns."""
+    for name, column in zip("txyp", (t, x, y, p), strict=True):
+        whole = np.isfinite(column) & (column == np.rint(column) if column.dtype.kind == "f" else True)
+        if not whole.all():
+            remedy = "give whole microseconds" if name == "t" else "round it or remove the event"
+            return f"{name} = {column[whole.argmin()]} is not a whole number; {remedy}"
     if max(-int(t.min()), int(t.max())) > MAX_TIME_US:
-        raise InputError(f"a time is beyond {MAX_TIME_US:.0e} µs; check the unit of t")
+        return f"a time is beyond {MAX_TIME_US:.0e} µs; check the unit of t"
     for name, column, side in zip("xy", (x, y), size, strict=True):
         low, high = int(column.min()), int(column.max())
-        if low < 0 or high >= side:
-            sensor = "any sensor" if low < 0 or side == MAX_SIDE else f"the {size[0]}x{size[1]} sensor"
-            raise InputError(f"{name} = {low if low < 0 else high} lies outside {sensor}; check the size")
-    low, high = int(p.min()), int(p.max())
-    if low < -1 or high > 1 or (low == -1 and not p.all()):
-        raise InputError(f"polarity runs from {low} to {high}; it must be 0 and 1, -1 and 1, or boolean")
-    events = np.empty(len(t), EVENT_DTYPE)
-    pack(_cast(t, np.int64), _cast(x, np.int16), _cast(y, np.int16), _cast(p, np.int8), events)
-    return events
+        if low < 0 or high >= MAX_SIDE:
+            return f"{name} = {low if low < 0 else high} lies outside any sensor; correct or remove the event"
+        if high >= side:
+            return f"{name} = {high} lies outside the {size[0]}x{size[1]} sensor; check the size"
+    return f"polarity runs from {int(p.min())} to {int(p.max())}; it must be 0 and 1, -1 and 1, or boolean"
+
+
+def _from_zero(events: Events, ascending: bool) -> bool:
+    return len(events) == 0 or bool((events["t"][0] if ascending else events["t"].min()) >= 0)
 
 
 def _has_our_layout(dtype: np.dtype[Any], polarity: str) -> bool:
@@ -111,28 +154,6 @@ def _has_our_layout(dtype: np.dtype[Any], polarity: str) -> bool:
             (polarity, "i1u1b1", 12),
         )
     )
-
-
-def _whole_numbers(column: Column, name: str) -> Column:
-    if column.dtype.kind not in "biuf" or column.ndim != 1:
-        raise InputError(f"{name} holds {column.dtype}; it must hold one number for each event")
-    column = np.ascontiguousarray(column)
-    if column.dtype.kind == "f":
-        whole = np.isfinite(column) & (column == np.rint(column))
-        if not whole.all():
-            remedy = "give whole microseconds" if name == "t" else "round it or remove the event"
-            raise InputError(f"{name} = {column[whole.argmin()]} is not a whole number; {remedy}")
-    return column
-
-
-def _cast(column: Column, dtype: type) -> Column:
-    """A read-only array of one type, so that `pack` is compiled only once."""
-    same_bytes = (
-        column.dtype.kind != "f" and column.dtype.isnative and column.itemsize == np.dtype(dtype).itemsize
-    )
-    column = np.require(column.view(dtype) if same_bytes else column.astype(dtype), requirements="A")
-    column.flags.writeable = False
-    return column
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,43 +1,118 @@
-"""Compiled single passes over an event array. NumPy needs a strided pass for each field."""
+"""Compiled single passes over a contiguous event array. NumPy needs a strided pass for each field."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64, uint64
 from numpy.typing import NDArray
 
-from lava_esr.simd import inline, kernel
+from lava_esr.events.lanes import LANES, load_fields, load_whole, store_fields
+from lava_esr.simd import full, inline, kernel, store, to_bits, where
 
-_PAIRED = np.dtype([("t", "<i8"), ("xy", "<u4"), ("p", "u1")])
-_SIGNS = 0x80008000
+MAX_TIME_US = 4 * 10**18
+
+Array = NDArray[Any]
 
 
 @inline
-def put(events: NDArray[Any], index: int, t: int, x: int, y: int, p: int) -> None:
+def put(events: Array, index: int, t: int, x: int, y: int, p: int) -> None:
     event = events[uint64(index)]  # unsigned, to spare the test for a negative index
     event["t"], event["x"], event["y"], event["p"] = t, x, y, p
 
 
-@kernel
-def pack(t: NDArray[Any], x: NDArray[Any], y: NDArray[Any], p: NDArray[Any], out: NDArray[Any]) -> None:
-    for i in range(len(out)):
-        put(out, i, t[i], x[i], y[i], p[i] > 0)
-
-
-def survey(events: NDArray[Any], width: int, height: int) -> tuple[bool, bool]:
-    """Whether all events are on the sensor with polarity 0 or 1, and whether times ascend from 0 or later."""
-    return _survey(np.ascontiguousarray(events).view(_PAIRED), (height - 1) << 16 | (width - 1) | _SIGNS)
+@inline
+def get(events: Array, index: int) -> tuple[int, int, int, int]:
+    event = events[uint64(index)]
+    return event["t"], int64(event["x"]), int64(event["y"]), int64(event["p"])
 
 
 @kernel
-def _survey(events: NDArray[Any], corner: int) -> tuple[bool, bool]:
-    """x and y are compared at once: a half of `corner` keeps its sign bit unless it is exceeded."""
-    within, pixels, polarities, steps, previous = _SIGNS, 0, 0, 0, 0
-    for i in range(len(events)):
-        event = events[uint64(i)]
-        within &= corner - int64(event["xy"])
-        pixels |= int64(event["xy"])
-        polarities |= int64(event["p"])
-        steps |= event["t"] | (event["t"] - previous)
-        previous = event["t"]
-    return within == _SIGNS and pixels & _SIGNS == 0 and polarities <= 1, steps >= 0
+def unpack(events: Array, t: Array, x: Array, y: Array, p: Array, start: int) -> None:
+    """Copy the fields into four columns, from their row `start` on."""
+    whole = len(events) - len(events) % LANES
+    for i in range(0, whole, LANES):
+        ts, xs, ys, ps = load_fields(events, i)
+        store(t, start + i, ts)
+        store(x, start + i, xs)
+        store(y, start + i, ys)
+        store(p, start + i, ps)
+    for i in range(whole, len(events)):
+        t[start + i], x[start + i], y[start + i], p[start + i] = get(events, i)
+
+
+@kernel
+def pack(t: Array, x: Array, y: Array, p: Array, width: int, height: int, out: Array) -> bool:
+    """Fill `out` from columns of any number types, and say whether they hold only what events can.
+
+    There are at least LANES rows. Polarity is 0 and 1, or -1 and 1.
+    """
+    wrong = zeros = negatives = 0
+    for start in range(0, len(out), LANES):
+        i = min(start, len(out) - LANES)
+        ts, wrong_t = load_whole(t, i, np.int64)
+        xs, wrong_x = load_whole(x, i, np.int16)
+        ys, wrong_y = load_whole(y, i, np.int16)
+        ps, wrong_p = load_whole(p, i, np.int8)
+        wrong |= to_bits(
+            (wrong_t | (ts < -MAX_TIME_US) | (ts > MAX_TIME_US))
+            | (wrong_x | (xs < 0) | (xs > width - 1))
+            | (wrong_y | (ys < 0) | (ys > height - 1))
+            | (wrong_p | (ps < -1) | (ps > 1))
+        )
+        zeros, negatives = zeros | to_bits((ps | 1) != ps), negatives | to_bits(ps < 0)
+        store_fields(out, i, ts, xs, ys, where(ps < 0, 0, ps))
+    return wrong == 0 and not (zeros and negatives)
+
+
+class Extent(NamedTuple):
+    """The pixels that events span, and what else one pass over them shows.
+
+    They are `sound` if each polarity is 0 or 1 and each time is within `MAX_TIME_US`.
+    """
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+    sound: bool
+    ascending: bool
+
+    def fits(self, width: int, height: int) -> bool:
+        return self.sound and min(self.left, self.top) >= 0 and self.right < width and self.bottom < height
+
+
+def extent_of(events: Array) -> Extent:
+    return Extent(*_extent(np.ascontiguousarray(events)))
+
+
+def survey(events: Array, width: int, height: int) -> tuple[bool, bool]:
+    """Whether all events are sound and on the sensor, and whether their times ascend."""
+    extent = extent_of(events)
+    return extent.fits(width, height), extent.ascending
+
+
+@kernel
+def _extent(events: Array) -> tuple[int, int, int, int, bool, bool]:
+    lefts = tops = full(np.int16(0x7FFF), LANES)
+    rights = bottoms = full(np.int16(0), LANES)
+    unsound = falls = 0
+    whole = max(len(events) - 1, 0) // LANES * LANES  # a vector is compared with the events one later
+    for i in range(0, whole, LANES):
+        ts, xs, ys, ps = load_fields(events, i)
+        lefts, rights = where(xs < lefts, xs, lefts), where(xs > rights, xs, rights)
+        tops, bottoms = where(ys < tops, ys, tops), where(ys > bottoms, ys, bottoms)
+        unsound |= to_bits(((ps & -2) != 0) | (ts < -MAX_TIME_US) | (ts > MAX_TIME_US))
+        falls |= to_bits(load_fields(events, i + 1)[0] < ts)
+    sides = np.empty((4, LANES), np.int16)
+    for side, vector in enumerate((lefts, tops, rights, bottoms)):
+        store(sides, side * LANES, vector)
+    left, top, right, bottom = 0x7FFF, 0x7FFF, 0, 0
+    for i in range(LANES):
+        left, top = min(left, sides[0, i]), min(top, sides[1, i])
+        right, bottom = max(right, sides[2, i]), max(bottom, sides[3, i])
+    for i in range(whole, len(events)):
+        t, x, y, p = get(events, i)
+        left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
+        unsound |= p not in (0, 1) or not -MAX_TIME_US <= t <= MAX_TIME_US
+        falls |= get(events, min(i + 1, len(events) - 1))[0] < t
+    return left, top, right, bottom, unsound == 0, falls == 0

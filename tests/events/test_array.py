@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lava_esr.errors import InputError
-from lava_esr.events.array import EVENT_DTYPE, as_events, make_events
-from lava_esr.events.kernels import survey
+from lava_esr.events.array import EVENT_DTYPE, MAX_TIME_US, as_events, from_columns, make_events
+from lava_esr.events.kernels import extent_of, survey
 from tests.events.samples import assert_same_events, random_recording
 
 SIZE = (346, 260)
@@ -62,11 +62,37 @@ def test_bad_events_are_refused_with_the_cause(array, cause):
         as_events(array, SIZE)
 
 
-pixel = st.integers(-2, 6) | st.integers(-32768, 32767)
+def planted(events, faults):
+    for place, name, value in faults:
+        events[name][place % len(events)] = value
+    return events
 
 
-@given(st.lists(st.tuples(st.integers(-1, 3), pixel, pixel, st.integers(-1, 2)), max_size=3))
-def test_survey_agrees_with_the_definition(rows):
-    valid = all(0 <= x < 5 and 0 <= y < 3 and p in (0, 1) for _, x, y, p in rows)
-    times = [0] + [row[0] for row in rows]
-    assert survey(np.array(rows, EVENT_DTYPE), 5, 3) == (valid, times == sorted(times))
+@given(
+    st.integers(1, 70),
+    st.lists(st.tuples(st.integers(0, 99), st.sampled_from("txyp"), st.integers(-2, 6)), max_size=2),
+)
+def test_the_extent_agrees_with_the_definition(count, faults):
+    events = planted(make_events(np.arange(count) // 20, 2, 1, np.arange(count) % 2), faults)
+    t, x, y, p = (events[name].tolist() for name in "txyp")
+    sound, ascending = set(p) <= {0, 1}, t == sorted(t)
+    assert extent_of(events) == (min(x), min(y), max(0, *x), max(0, *y), sound, ascending)
+    assert survey(events, 5, 3) == (sound and set(x) <= set(range(5)) and set(y) <= {0, 1, 2}, ascending)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "value"),
+    [
+        *(("i8", name, value) for name in "xyp" for value in (-2, 346, 65536, 1 << 32)),
+        *(("i8", "t", sign * (MAX_TIME_US + 1)) for sign in (-1, 1)),
+        *(("u8", name, (1 << 64) - 1) for name in "txyp"),
+        *(("f8", name, value) for name in "txyp" for value in (0.5, np.nan, -np.inf, 2.0**63)),
+        ("u1", "p", 255),
+    ],
+)
+def test_one_bad_value_is_found_in_any_row(kind, name, value):
+    for row in range(37):
+        columns = {field: np.ones(37, kind) for field in "txyp"}
+        columns[name][row] = value
+        with pytest.raises(InputError):
+            from_columns(**columns, size=SIZE)

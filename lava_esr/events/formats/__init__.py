@@ -15,18 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.errors import InputError, OutputError
-from lava_esr.events.array import Events, Recording, Size, as_events, check_size
+from lava_esr.events.array import Events, Recording, Size, check_events, check_size
 from lava_esr.events.clock import in_time_order
 from lava_esr.events.formats.sensor import settle_sensor
 from lava_esr.events.formats.source import DamagedFileError, FormatLimitError, Hints, Source
-from lava_esr.events.kernels import survey
 from lava_esr.events.stream import EventStream
 from lava_esr.files import PathLike, atomic_output
 
 __all__ = ["FormatLimitError", "Hints", "find_recordings", "open_events", "read", "read_frames", "write"]
 
 WRITTEN = {
-    ".aedat4": "aedat4",
+    ".aedat4": "aedat4_writer",
     ".aedat": "aedat",
     ".raw": "raw",
     ".dat": "dat",
@@ -42,7 +41,7 @@ WRITTEN = {
     ".csv": "text",
     ".tsv": "text",
 }
-READ = WRITTEN | {".aedat2": "aedat", ".aedat3": "aedat", ".mcap": "ros", ".db3": "ros"}
+READ = WRITTEN | {".aedat4": "aedat4", ".aedat2": "aedat", ".aedat3": "aedat", ".mcap": "ros", ".db3": "ros"}
 # These outrank the suffix: jAER once named its files .dat, and some tools name AEDAT 4 .aedat.
 SIGNATURES = {b"#!AER-DAT4": "aedat4", b"#!AER-DAT": "aedat"}
 KEPT_EVENTS = 1 << 22
@@ -176,8 +175,8 @@ def _checked(stream: EventStream) -> Iterator[Events]:
     """The chunks that a writer may rely on: none empty, all on the sensor and in time order."""
     newest_us = -math.inf
     for chunk in filter(len, stream):
-        events = as_events(chunk, stream.size)
-        if events["t"][0] < newest_us or not (survey(events, 1, 1)[1] or (np.diff(events["t"]) >= 0).all()):
+        events, ascending = check_events(chunk, stream.size)
+        if events["t"][0] < newest_us or not ascending:
             raise InputError("the events to write are not in time order; sort them by t")
         newest_us = int(events["t"][-1])
         yield events

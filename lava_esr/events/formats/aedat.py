@@ -13,16 +13,17 @@ from lava_esr.events.array import Events, Size
 from lava_esr.events.formats.binary import (
     State,
     Words,
-    counter_times,
     decode,
     new_state,
     read_exactly,
     read_words,
+    within_counter,
+    write_encoded,
 )
 from lava_esr.events.formats.source import DamagedFileError, FormatLimitError, Hints, Source, choose_stream
-from lava_esr.events.kernels import put
+from lava_esr.events.kernels import get, put
 from lava_esr.events.stream import EventStream
-from lava_esr.simd import kernel
+from lava_esr.simd import kernel, store
 
 PERIOD_US = 1 << 32
 DVS128 = (128, 128)
@@ -89,8 +90,7 @@ def _open_jaer(path: Path, header: str, start: int, version: str, size: Size | N
     decoder = _decode_dvs128 if chip in ("dvs128", "tmpdiff128") else _decode_davis
 
     def chunks() -> Iterator[Events]:
-        state = new_state()
-        state[:2] = size
+        state = new_state(*size)
         if version == "1.0":
             blocks = (np.stack([w["address"], w["t"]], 1) for w in read_words(path, start, dtype))
         else:
@@ -143,7 +143,7 @@ def _open_caer(path: Path, header: str, start: int, wanted: str | None) -> Sourc
                 data = read_exactly(file, capacity * width)
                 if polarity and source == int(chosen):
                     words = np.frombuffer(data, "<i8", count)
-                    yield from decode(decode_caer, [words], np.array([(wraps & 0x7FFFFFFF) << 31]))
+                    yield from decode(decode_caer, [words], new_state((wraps & 0x7FFFFFFF) << 31))
 
     return Source(chunks, CHIP_SIZES.get(chip or ""))
 
@@ -171,10 +171,19 @@ def write(path: Path, stream: EventStream) -> None:
     if stream.size not in JAER_CLASSES:
         raise FormatLimitError(f"AEDAT 2.0 holds only the sizes of jAER's chips, not {width}x{height}")
     header = f"#!AER-DAT2.0\r\n# AEChip: {JAER_CLASSES[stream.size]}\r\n#End Of ASCII Header\r\n"
-    with path.open("wb") as file:
-        file.write(header.encode())
-        for events, t in counter_times(stream, 0, PERIOD_US, "AEDAT 2.0"):
-            x, y, p = (events[name].astype(np.int64) for name in "xyp")
-            x, y = width - 1 - x, height - 1 - y
-            address = y << 8 | x << 1 | 1 - p if stream.size == DVS128 else y << 22 | x << 12 | p << 11
-            file.write((address << 32 | t).astype(">i8").data)
+    chunks = within_counter(stream, 0, PERIOD_US, "AEDAT 2.0")
+    write_encoded(path, header.encode(), _encode, chunks, new_state(width, height))
+
+
+@kernel
+def _encode(events: Events, state: State, out: Words) -> tuple[int, int]:
+    width, height = state[0], state[1]
+    for i in range(len(events)):
+        t, x, y, p = get(events, i)
+        x, y = width - 1 - x, height - 1 - y
+        address = y << 8 | x << 1 | 1 - p if (width, height) == DVS128 else y << 22 | x << 12 | p << 11
+        word, swapped = address << 32 | t & 0xFFFFFFFF, 0
+        for byte in range(8):
+            swapped |= (word >> 8 * byte & 0xFF) << 56 - 8 * byte
+        store(out, 8 * i, swapped)
+    return len(events), 8 * len(events)

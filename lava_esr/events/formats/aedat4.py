@@ -1,10 +1,8 @@
 """AEDAT 4, which DV writes: compressed FlatBuffers packets of several streams.
 
-faery writes its header and reads its frames. Events are read here, which skips other streams undecoded.
+faery reads its frames. Events are read here, which skips other streams undecoded.
 """
 
-import os
-import re
 import struct
 import sys
 from collections.abc import Iterator
@@ -17,23 +15,20 @@ from numpy.typing import NDArray
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import Events, Size
+from lava_esr.events.formats.aedat4_writer import MAGIC
 from lava_esr.events.formats.binary import State, Words, decode, joined, read_exactly
+from lava_esr.events.formats.lz4_events import EVENT_BYTES
 from lava_esr.events.formats.source import (
     DamagedFileError,
-    FormatLimitError,
     Hints,
     Source,
     choose_stream,
     library_reading,
 )
 from lava_esr.events.kernels import put
-from lava_esr.events.stream import EventStream
 from lava_esr.simd import kernel
 
-MAGIC = b"#!AER-DAT4.0\r\n"
-EVENT_BYTES = 16
 MAX_PACKET_BYTES = 1 << 28
-PACKET_EVENTS = 1 << 14
 NONE, LZ4, LZ4_HIGH, ZSTD, ZSTD_HIGH = range(5)
 
 
@@ -126,66 +121,3 @@ def frames(path: Path) -> Iterator[tuple[int, NDArray[np.uint8]]]:
         for track, packet in decoder:
             if track.data_type == "frame":
                 yield packet.t, packet.pixels
-
-
-@kernel
-def _encode(events: Events, words: Words) -> None:
-    for i in range(len(events)):
-        event = events[i]
-        words[i, 0], words[i, 1] = event["t"], event["x"] | event["y"] << 16 | event["p"] << 32
-
-
-def _packed(identifier: bytes, count: int, body: bytes | memoryview) -> bytes:
-    """A compressed FlatBuffer with one field: a vector of `count` items, with which `body` starts."""
-    start = struct.pack("<II4s3H2xiII", 28 + len(body), 16, identifier, 6, 8, 4, 8, 4, count)
-    packed: bytes = lz4.frame.compress(start + body, block_linked=False)
-    return packed
-
-
-def _contents(rows: list[bytes]) -> bytes:
-    """The table of contents: offsets to the rows, the layout that they share, and the rows."""
-    count = len(rows)
-    offsets_bytes = -(-count // 2) * 8
-    offsets = (offsets_bytes + 16 + 44 * np.arange(count)).astype("<u4").tobytes().ljust(offsets_bytes, b"\0")
-    layout = struct.pack("<7H2x", 14, 48, 8, 16, 24, 32, 40)
-    tables = b"".join(struct.pack("<i4x", 16 + 48 * index) + row for index, row in enumerate(rows))
-    return _packed(b"FTAB", count, offsets + layout + tables)
-
-
-def _write_header(path: Path, size: Size) -> None:
-    import faery
-
-    try:
-        faery.file_encoder.events_to_file([], path, size, file_type="aedat", use_write_suffix=False)
-    except RuntimeError as error:
-        code = re.search(r"\(os error (\d+)\)", str(error))  # as Rust words it
-        if code is None:
-            raise
-        raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
-
-
-def write(path: Path, stream: EventStream) -> None:
-    """faery writes an empty file, and the packets go in here: its encoder would hold the interpreter lock."""
-    _write_header(path, stream.size)
-    with path.open("r+b") as file:
-        file.seek(len(MAGIC))
-        header = file.read(int.from_bytes(file.read(4), "little"))
-        file.seek(file.truncate(file.tell()))
-        rows, words = [], np.empty((PACKET_EVENTS, 2), "<i8")
-        for events in stream:
-            if events["t"][0] < 0:
-                raise FormatLimitError("AEDAT 4 cannot hold times before zero")
-            for start in range(0, len(events), PACKET_EVENTS):
-                packet = events[start : start + PACKET_EVENTS]
-                _encode(packet, words)
-                data = _packed(b"EVTS", len(packet), words[: len(packet)].data.cast("B"))
-                file.write(struct.pack("<iI", 0, len(data)))
-                rows.append(
-                    struct.pack("<qii3q", file.tell(), 0, len(data), len(packet), *packet["t"][[0, -1]])
-                )
-                file.write(data)
-        end, place = file.tell(), _field(header, 1)
-        assert place is not None  # faery has just filled it in
-        file.write(_contents(rows))
-        file.seek(len(MAGIC) + 4 + place)
-        file.write(struct.pack("<q", end))

@@ -19,9 +19,16 @@ State = NDArray[np.int64]
 Decoder = Callable[[Words, State, Events], tuple[int, int]]
 WIDEST_WORD_EVENTS = 32
 
+# An encoder turns events into bytes, at most MAX_EVENT_BYTES for each. It returns the events used and the
+# bytes made, and keeps in `state` what the next call needs.
+Encoder = Callable[[Events, State, Words], tuple[int, int]]
+MAX_EVENT_BYTES = 8
 
-def new_state() -> State:
-    return np.zeros(8, np.int64)
+
+def new_state(*first: int) -> State:
+    state = np.zeros(8, np.int64)
+    state[: len(first)] = first
+    return state
 
 
 def read_exactly(file: BinaryIO, count: int) -> bytes:
@@ -72,21 +79,35 @@ def joined(packets: Iterable[bytes | memoryview], dtype: DTypeLike) -> Iterator[
     yield np.frombuffer(block, dtype)
 
 
-def counter_times(
-    chunks: Iterable[Events], origin_us: int, period_us: int, kind: str
-) -> Iterator[tuple[Events, NDArray[np.int64]]]:
-    """Pair each chunk with its times on a wrapping counter. Refuse times that a reader could not recover."""
+def write_encoded(
+    path: Path, header: bytes, encoder: Encoder, chunks: Iterable[Events], state: State
+) -> None:
+    out = np.empty(BLOCK_EVENTS * MAX_EVENT_BYTES, np.uint8)
+    with path.open("wb") as file:
+        file.write(header)
+        for events in chunks:
+            while len(events):
+                used, made = encoder(events[:BLOCK_EVENTS], state, out)
+                file.write(out[:made].data)
+                events = events[used:]
+
+
+def within_counter(chunks: Iterable[Events], origin_us: int, period_us: int, kind: str) -> Iterator[Events]:
+    """Refuse times that a reader could not recover from a counter that wraps at `period_us`."""
     previous = None
     for events in chunks:
-        t = events["t"] - origin_us
-        if previous is None and not 0 <= t[0] < period_us:
-            raise FormatLimitError(f"{kind} cannot hold a clock that starts at {events['t'][0]} µs")
-        if t[-1] >= period_us:
-            gaps = np.diff(t, prepend=t[0] if previous is None else previous)
+        if previous is None:
+            previous = int(events["t"][0]) - origin_us
+            if not 0 <= previous < period_us:
+                raise FormatLimitError(f"{kind} cannot hold a clock that starts at {events['t'][0]} µs")
+        last = int(events["t"][-1]) - origin_us
+        if last >= period_us and last - previous > longest_silence_us(period_us):
+            t = events["t"] - origin_us
+            gaps = np.diff(t, prepend=previous)
             hidden = np.where(
                 t % period_us < gaps, longest_silence_us(period_us), period_us - DISORDER_US - 1
             )
             if (gaps > hidden).any():
                 raise FormatLimitError(f"{kind} cannot hold a long silence once its time counter wraps")
-        previous = t[-1]
-        yield events, t % period_us
+        previous = last
+        yield events

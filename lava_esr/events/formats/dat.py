@@ -3,24 +3,23 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from lava_esr.errors import InputError
 from lava_esr.events.array import Events
 from lava_esr.events.formats.binary import (
     State,
     Words,
-    counter_times,
     decode,
     new_state,
     read_exactly,
     read_words,
+    within_counter,
+    write_encoded,
 )
 from lava_esr.events.formats.raw import choose_origin, header_origin_us, header_size, read_header
 from lava_esr.events.formats.source import Hints, Source
-from lava_esr.events.kernels import put
+from lava_esr.events.kernels import get, put
 from lava_esr.events.stream import EventStream
-from lava_esr.simd import kernel
+from lava_esr.simd import kernel, store
 
 PERIOD_US = 1 << 32
 EVENT_2D, EVENT_CD = b"\x00\x08", b"\x0c\x08"
@@ -38,8 +37,7 @@ def open_source(path: Path, hints: Hints) -> Source:
     origin_us = header_origin_us(header)
 
     def chunks() -> Iterator[Events]:
-        state = new_state()
-        state[:3] = origin_us, *address_bits
+        state = new_state(origin_us, *address_bits)
         return decode(_decode, read_words(path, start + 2, "<i8"), state)
 
     return Source(chunks, header_size(header), period_us=PERIOD_US)
@@ -60,8 +58,16 @@ def write(path: Path, stream: EventStream) -> None:
     width, height = stream.size
     chunks, origin_us, origin_line = choose_origin(stream, PERIOD_US)
     header = f"% Data file containing CD events\n% Version 2\n% Width {width}\n% Height {height}\n"
-    with path.open("wb") as file:
-        file.write((header + origin_line.upper()).encode() + EVENT_CD)
-        for events, t in counter_times(chunks, origin_us, PERIOD_US, "Prophesee DAT"):
-            x, y, p = (events[name].astype(np.int64) for name in "xyp")
-            file.write((t | x << 32 | y << 46 | p << 60).data)
+    chunks = within_counter(chunks, origin_us, PERIOD_US, "Prophesee DAT")
+    write_encoded(
+        path, (header + origin_line.upper()).encode() + EVENT_CD, _encode, chunks, new_state(origin_us)
+    )
+
+
+@kernel
+def _encode(events: Events, state: State, out: Words) -> tuple[int, int]:
+    origin = state[0]
+    for i in range(len(events)):
+        t, x, y, p = get(events, i)
+        store(out, 8 * i, (t - origin) & 0xFFFFFFFF | x << 32 | y << 46 | p << 60)
+    return len(events), 8 * len(events)

@@ -9,11 +9,11 @@ from numba import int64
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import EVENT_DTYPE, Events
-from lava_esr.events.formats.binary import Words, read_exactly
+from lava_esr.events.formats.binary import State, Words, new_state, read_exactly, write_encoded
 from lava_esr.events.formats.source import BLOCK_EVENTS, DamagedFileError, FormatLimitError, Hints, Source
-from lava_esr.events.kernels import put
+from lava_esr.events.kernels import get, put
 from lava_esr.events.stream import EventStream
-from lava_esr.simd import kernel
+from lava_esr.simd import kernel, store
 
 HEADER = struct.Struct("<12sB2xBHH")
 MAGIC = b"Event Stream"
@@ -68,20 +68,39 @@ def _decode(data: Words, atis: bool, height: int, t: int, out: Events) -> tuple[
 
 
 def write(path: Path, stream: EventStream) -> None:
-    previous = 0
-    with path.open("wb") as file:
-        file.write(HEADER.pack(MAGIC, 2, DVS, *stream.size))
-        for events in stream:
-            steps = np.diff(events["t"], prepend=previous)
-            if not 0 <= steps.min() <= steps.max() <= MAX_SILENCE_US:
-                raise FormatLimitError(
-                    f".es has no clock offset and spends a byte on each {OVERFLOW_US} µs from zero, "
-                    f"so it cannot hold the time {events['t'][np.abs(steps).argmax()]} µs"
-                )
-            ends = np.cumsum(steps // OVERFLOW_US + EVENT_BYTES)
-            data = np.full(ends[-1], 0xFF, np.uint8)
-            x, y = events["x"], stream.size[1] - 1 - events["y"]
-            for back, byte in enumerate((y >> 8, y, x >> 8, x, steps % OVERFLOW_US << 1 | events["p"]), 1):
-                data[ends - back] = byte.astype(np.uint8)
-            file.write(data.data)
-            previous = events["t"][-1]
+    header = HEADER.pack(MAGIC, 2, DVS, *stream.size)
+    write_encoded(path, header, _encode, _without_long_silence(stream), new_state(0, stream.size[1]))
+
+
+def _without_long_silence(stream: EventStream) -> Iterator[Events]:
+    previous_us = 0
+    for events in stream:
+        t = events["t"]
+        if t[0] < 0:
+            raise FormatLimitError(".es cannot hold times before zero")
+        if (
+            t[-1] - previous_us > MAX_SILENCE_US
+            and (late := np.diff(t, prepend=previous_us) > MAX_SILENCE_US).any()
+        ):
+            raise FormatLimitError(
+                f".es has no clock offset and spends a byte on each {OVERFLOW_US} µs from zero, "
+                f"so it cannot hold the time {t[late.argmax()]} µs"
+            )
+        previous_us = t[-1]
+        yield events
+
+
+@kernel
+def _encode(events: Events, state: State, out: Words) -> tuple[int, int]:
+    now, bottom = state[0], state[1] - 1
+    used = made = 0
+    while used < len(events) and made + 8 <= len(out):
+        t, x, y, p = get(events, used)
+        if t - now >= OVERFLOW_US:
+            out[made] = 0xFF
+            now, made = now + OVERFLOW_US, made + 1
+        else:
+            store(out, made, (t - now) << 1 | p | x << 8 | (bottom - y) << 24)
+            now, used, made = t, used + 1, made + EVENT_BYTES
+    state[0] = now
+    return used, made

@@ -1,15 +1,15 @@
-"""Decoders for Prophesee's EVT 2.0, 2.1 and 3.0. The top four bits of a word give its type.
+"""The words of Prophesee's EVT 2.0, 2.1 and 3.0. The top four bits of a word give its type.
 
 Events that come before the first time word have no time, and are skipped as Prophesee's own decoders do.
 """
 
-from numba import int64
+from numba import int64, uint32
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from lava_esr.events.array import Events
 from lava_esr.events.formats.binary import WIDEST_WORD_EVENTS, State, Words
-from lava_esr.events.kernels import put
-from lava_esr.simd import inline, kernel
+from lava_esr.events.kernels import get, put
+from lava_esr.simd import inline, kernel, store
 
 ORIGIN, HIGH, STARTED, LOW, ROW, COLUMN, POLARITY, TIME = range(8)  # places in the state
 TIME_HIGH = 0x8
@@ -59,6 +59,23 @@ def decode_evt2(words: Words, state: State, out: Events) -> tuple[int, int]:
         used += 1
     state[HIGH], state[STARTED] = high, started
     return used, made
+
+
+@kernel
+def encode_evt2(events: Events, state: State, out: Words) -> tuple[int, int]:
+    """`state[HIGH]` starts at -1, so that a time word comes first."""
+    origin, high, made = state[ORIGIN], state[HIGH], 0
+    for i in range(len(events)):
+        t, x, y, p = get(events, i)
+        t -= origin
+        if t >> 6 != high:
+            high = t >> 6
+            store(out, made, uint32(TIME_HIGH << 28 | high & 0xFFFFFFF))
+            made += 4
+        store(out, made, uint32(p << 28 | (t & 63) << 22 | x << 11 | y))
+        made += 4
+    state[HIGH] = high
+    return len(events), made
 
 
 @kernel

@@ -11,7 +11,7 @@ import numpy as np
 from lava_esr.errors import InputError
 from lava_esr.events.array import Events, Size
 from lava_esr.events.formats import evt
-from lava_esr.events.formats.binary import decode, new_state, read_words
+from lava_esr.events.formats.binary import decode, new_state, read_words, write_encoded
 from lava_esr.events.formats.source import FormatLimitError, Hints, Source, check_sides
 from lava_esr.events.stream import EventStream
 
@@ -76,8 +76,7 @@ def open_source(path: Path, hints: Hints) -> Source:
     origin_us = header_origin_us(header)
 
     def chunks() -> Iterator[Events]:
-        state = new_state()
-        state[evt.ORIGIN] = origin_us
+        state = new_state(origin_us)
         if version == "2.0":
             return decode(evt.decode_evt2, read_words(path, start, "<u4"), state)
         if version == "3.0":
@@ -95,19 +94,18 @@ def write(path: Path, stream: EventStream) -> None:
     width, height = stream.size
     chunks, origin_us, origin_line = choose_origin(stream, EVT2_PERIOD_US // 2)
     header = f"% evt 2.0\n% format EVT2;height={height};width={width}\n% geometry {width}x{height}\n"
-    previous = None
-    with path.open("wb") as file:
-        file.write(f"{header}{origin_line}% end\n".encode())
-        for events in chunks:
-            t = events["t"] - origin_us
-            x, y, p = (events[name].astype(np.uint32) for name in "xyp")
-            steps = np.diff(t >> 6, prepend=-1 if previous is None else previous)
-            if steps.max() >= EVT2_PERIOD_US >> 7 and t[-1] >= EVT2_PERIOD_US:
-                raise FormatLimitError(
-                    "Prophesee RAW cannot hold hours of silence once its time counter wraps"
-                )
-            ticks = np.flatnonzero(steps)
-            highs = evt.TIME_HIGH << 28 | t[ticks] >> 6 & 0xFFFFFFF
-            words = p << 28 | (t & 63).astype(np.uint32) << 22 | x << 11 | y
-            file.write(np.insert(words, ticks, highs).data)
-            previous = t[-1] >> 6
+    header += f"{origin_line}% end\n"
+    chunks = _without_long_silence(chunks, origin_us)
+    write_encoded(path, header.encode(), evt.encode_evt2, chunks, new_state(origin_us, -1))
+
+
+def _without_long_silence(chunks: Iterator[Events], origin_us: int) -> Iterator[Events]:
+    """Once the counter wraps, a reader cannot tell a silence of half its period from a step back."""
+    previous_us, limit_us = origin_us, EVT2_PERIOD_US // 2 - 64
+    for events in chunks:
+        t = events["t"]
+        suspect = t[-1] - origin_us >= EVT2_PERIOD_US and t[-1] - previous_us >= limit_us
+        if suspect and np.diff(t, prepend=previous_us).max() >= limit_us:
+            raise FormatLimitError("Prophesee RAW cannot hold hours of silence once its time counter wraps")
+        previous_us = t[-1]
+        yield events

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lava_esr.errors import InputError
-from lava_esr.events.formats import READ, WRITTEN, find_recordings, read, write
+from lava_esr.events.formats import READ, WRITTEN, aedat4_writer, find_recordings, read, write
 from tests.events.samples import assert_same_events, random_recording
 
 SUFFIXES = sorted(set(WRITTEN) - {".hdf5", ".tsv"})
@@ -29,7 +29,8 @@ def test_an_empty_or_foreign_file_is_refused_by_name(tmp_path, suffix, content):
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-def test_a_truncated_file_is_refused_and_a_stream_can_be_salvaged(tmp_path, suffix):
+def test_a_truncated_file_is_refused_and_a_stream_can_be_salvaged(tmp_path, suffix, monkeypatch):
+    monkeypatch.setattr(aedat4_writer, "PACKET_EVENTS", 4096)
     path = tmp_path / f"a{suffix}"
     write(path, RECORDING)
     data = path.read_bytes()
