@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lava_esr.errors import InputError, needs_extra
 
@@ -21,6 +21,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CONNECT_TIMEOUT_S = 10
+
+_assigned: dict[str, Any] = {}  # in a local worker
 
 
 def on_processes(
@@ -46,11 +48,11 @@ def _on_one_pool(
     # A forked worker starts at once with everything imported, but forking beside threads is unsafe.
     method = "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
     others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context(method), _die_with_parent)
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context(method), _start_worker, (work, batches))
     left = dict(enumerate(batches))
     try:
         with suppress(BrokenProcessPool):
-            futures = {pool.submit(work, batch): index for index, batch in left.items()}
+            futures = {pool.submit(_run_batch, index): index for index in left}
             for future in as_completed(futures):
                 result = future.result()
                 yield left.pop(futures[future]), result
@@ -62,15 +64,25 @@ def _on_one_pool(
     return list(left.values())
 
 
-def _die_with_parent() -> None:
-    def wait() -> None:
+def _run_batch(index: int) -> Any:
+    return _assigned["work"](_assigned["batches"][index])
+
+
+def _start_worker(work: Callable[[list[Item]], Result], batches: list[list[Item]]) -> None:
+    """A worker gets everything at its start, so that only numbers are queued for it.
+
+    On Python 3.10, a pool whose queue is more than a pipe holds never ends once a worker has died.
+    """
+
+    def die_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
 
+    _assigned.update(work=work, batches=batches)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=wait, daemon=True).start()
+    threading.Thread(target=die_with_parent, daemon=True).start()
 
 
 def on_cluster(
