@@ -68,4 +68,4 @@ def comparison_html(comparison: Comparison) -> str:
 
 def write_html(path: PathLike, comparison: Comparison, force: bool = False) -> None:
     with atomic_output(path, force=force) as temporary:
-        temporary.write_text(comparison_html(comparison), "utf-8")
+        temporary.write_text(comparison_html(comparison), "utf-8", "backslashreplace")

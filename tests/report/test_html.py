@@ -1,7 +1,7 @@
 import re
 
 from lava_esr.hardware import Comparison, Range, Row
-from lava_esr.report.html import comparison_html, log_plot
+from lava_esr.report.html import comparison_html, log_plot, write_html
 
 ROWS = [
     Row("cpu", "measured", 1000, 5, real_time=10.0),
@@ -30,3 +30,8 @@ def test_the_page_fetches_nothing_and_keeps_users_text_as_text():
     )
     assert not re.search(r"<(script|img|link|i|b)>|<img|href|url\(", page)
     assert "&lt;b&gt;chip" in page and "0.01× to 1×" in page and "unavailable" in page
+
+
+def test_a_file_name_that_is_not_utf_8_is_escaped(tmp_path):
+    write_html(tmp_path / "a.html", Comparison("caf\udce9.net", (4, 4), 5, 1000, "2 cores", ROWS, {}, []))
+    assert r"caf\udce9.net" in (tmp_path / "a.html").read_text("utf-8")
