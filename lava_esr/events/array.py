@@ -5,16 +5,16 @@ in microseconds. A size is always (width, height).
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lava_esr.errors import InputError
 from lava_esr.events.kernels import MAX_TIME_US as MAX_TIME_US
-from lava_esr.events.kernels import extent_of, pack
+from lava_esr.events.kernels import Extent, extent_of, pack
 from lava_esr.events.lanes import LANES
 
 EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<i2"), ("y", "<i2"), ("p", "i1")])
@@ -24,6 +24,13 @@ ANY_SENSOR = (MAX_SIDE, MAX_SIDE)
 Events = NDArray[Any]  # of EVENT_DTYPE
 Column = NDArray[Any]
 Size = tuple[int, int]
+
+
+class Block(NamedTuple):
+    """Events that some sensor could have given, with what one pass over them has shown."""
+
+    events: Events
+    extent: Extent
 
 
 def check_size(size: Iterable[int]) -> Size:
@@ -83,57 +90,71 @@ def check_events(array: Any, size: Size) -> tuple[Events, bool]:
         # Another type's values are ours only while they are not negative.
         if extent.fits(*size) and (array.dtype == EVENT_DTYPE or _from_zero(events, extent.ascending)):
             return events, extent.ascending
-    events = from_columns(array["t"], array["x"], array["y"], array[polarity], size)
-    return events, extent_of(events).ascending
+    events, extent = from_columns([array[name] for name in ("t", "x", "y", polarity)], size)
+    return events, extent.ascending
 
 
 def from_columns(
-    t: Column, x: Column, y: Column, p: Column, size: Size = ANY_SENSOR, out: Events | None = None
-) -> Events:
-    """Check and pack columns of any number type. Polarity may be 0 and 1, -1 and 1, or boolean."""
-    count = len(t)
+    columns: Sequence[Column],
+    size: Size = ANY_SENSOR,
+    unit_us: float | None = None,
+    offset_us: int = 0,
+    out: Events | None = None,
+) -> Block:
+    """Check and pack t, x, y and p of any number types. Polarity may be 0 and 1, -1 and 1, or boolean.
+
+    Given `unit_us`, the length of t's unit, times are rounded to microseconds; else they must be whole ones.
+    """
+    count = len(columns[0])
     out = np.empty(count, EVENT_DTYPE) if out is None else out
-    if not count == len(x) == len(y) == len(p) == len(out):
+    if any(len(column) != len(out) for column in columns):
         raise InputError("t, x, y and p differ in length; give one value of each for every event")
     if count == 0:
-        return out
-    t, x, y, p = (numbers(column, name) for column, name in zip((t, x, y, p), "txyp", strict=True))
+        return Block(out, extent_of(out))
+    columns = [_numbers(column, name) for column, name in zip(columns, "txyp", strict=True)]
     if count < LANES:
-        rows = np.arange(LANES) % count
-        out[:] = from_columns(t[rows], x[rows], y[rows], p[rows], size)[:count]
-    elif not pack(t, x, y, p, *size, out):
-        raise InputError(_fault(t, x, y, p, size))
-    return out
+        rows = np.minimum(np.arange(LANES), count - 1)
+        events, extent = from_columns([column[rows] for column in columns], size, unit_us, offset_us)
+        out[:] = events[:count]
+    elif not (extent := pack(columns, unit_us, offset_us, out)).fits(*size):
+        raise InputError(_fault(columns, size, unit_us is not None))
+    return Block(out, extent)
 
 
-def numbers(column: Column, name: str) -> Column:
-    """A column as the kernels take it. It is read-only, so that they are compiled once for each type."""
+def _numbers(column: Column, name: str) -> Column:
+    """A column as `pack` takes it. It is read-only, so that `pack` is compiled once for each type."""
     kind = column.dtype.kind
     if kind not in "biuf" or column.ndim != 1:
         raise InputError(f"{name} holds {column.dtype}; it must hold one number for each event")
     if not column.dtype.isnative or column.dtype.char in "eg":
         column = column.astype(np.float64 if kind == "f" else column.dtype.newbyteorder("="))
-    column = column.view(np.uint8 if kind == "b" else column.dtype)
+    column = column.view(np.uint8) if kind == "b" else column.view()
     column.flags.writeable = False
     return column
 
 
-def _fault(t: Column, x: Column, y: Column, p: Column, size: Size) -> str:
-    """Why `pack` has refused these columns."""
-    for name, column in zip("txyp", (t, x, y, p), strict=True):
-        whole = np.isfinite(column) & (column == np.rint(column) if column.dtype.kind == "f" else True)
-        if not whole.all():
-            remedy = "give whole microseconds" if name == "t" else "round it or remove the event"
-            return f"{name} = {column[whole.argmin()]} is not a whole number; {remedy}"
-    if max(-int(t.min()), int(t.max())) > MAX_TIME_US:
-        return f"a time is beyond {MAX_TIME_US:.0e} µs; check the unit of t"
+def _fault(columns: Sequence[Column], size: Size, times_are_rounded: bool) -> str:
+    """Why these columns did not pack."""
+    t, x, y, p = columns
+    for name, column in zip("txyp", columns, strict=True):
+        if column.dtype.kind == "f" and not (name == "t" and times_are_rounded):
+            whole = np.isfinite(column) & (column == np.rint(column))
+            if not whole.all():
+                remedy = "give whole microseconds" if name == "t" else "round it or remove the event"
+                return f"{name} = {column[whole.argmin()]} is not a whole number; {remedy}"
     for name, column, side in zip("xy", (x, y), size, strict=True):
         low, high = int(column.min()), int(column.max())
         if low < 0 or high >= MAX_SIDE:
             return f"{name} = {low if low < 0 else high} lies outside any sensor; correct or remove the event"
         if high >= side:
             return f"{name} = {high} lies outside the {size[0]}x{size[1]} sensor; check the size"
-    return f"polarity runs from {int(p.min())} to {int(p.max())}; it must be 0 and 1, -1 and 1, or boolean"
+    low, high = int(p.min()), int(p.max())
+    if low < -1 or high > 1 or (low == -1 and not p.all()):
+        return f"polarity runs from {low} to {high}; it must be 0 and 1, -1 and 1, or boolean"
+    farthest = max(float(t.min()), float(t.max()), key=abs)
+    return (
+        f"t = {farthest:g} is no time within {MAX_TIME_US:.0e} µs; remove the event, or check the unit of t"
+    )
 
 
 def _from_zero(events: Events, ascending: bool) -> bool:

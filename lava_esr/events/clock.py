@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.errors import InputError
-from lava_esr.events.array import Events, Size, as_events, concatenate, index_at, sort_by_time
-from lava_esr.events.kernels import survey
+from lava_esr.events.array import Block, Events, Size, as_events, concatenate, index_at, sort_by_time
+from lava_esr.events.kernels import extent_of
 from lava_esr.simd import kernel
 
 DISORDER_US = 50_000
@@ -27,21 +27,24 @@ def longest_silence_us(period_us: int) -> int:
 
 
 def in_time_order(
-    chunks: Iterable[Events], size: Size, period_us: int | None = None, on_reset: OnReset = "refuse"
+    blocks: Iterable[Block], size: Size, period_us: int | None = None, on_reset: OnReset = "refuse"
 ) -> Iterator[Events]:
-    """Check chunks against the sensor, and sort them with no event lost and none held for long.
+    """Check blocks against the sensor, and sort them with no event lost and none held for long.
 
     `period_us` is where the format's own counter wraps, if it has one.
     """
     if on_reset == "sort":
-        yield from filter(len, [sort_by_time(as_events(concatenate(chunks), size))])
+        yield from filter(len, [sort_by_time(as_events(concatenate(block.events for block in blocks), size))])
         return
     clock = Clock(period_us, on_reset)
     held: deque[Events] = deque()
     count = 0
-    for chunk in filter(len, chunks):
-        valid, ascending = survey(chunk, *size)
-        chunk, ascending = clock.unwrap(chunk if valid else as_events(chunk, size), ascending)
+    for chunk, extent in blocks:
+        if len(chunk) == 0:
+            continue
+        if not extent.fits(*size):
+            as_events(chunk, size)  # names the event that is off the sensor
+        chunk, ascending = clock.unwrap(chunk, extent.ascending)
         count += len(chunk)
         held.append(chunk if ascending else _merge(held, chunk))
         while held[0]["t"][-1] < clock.newest_us - DISORDER_US:
@@ -96,7 +99,7 @@ class Clock:
                 )
                 if done < len(chunk):
                     self._reset(self.count + done, int(chunk["t"][done]))
-            ascending = chunk["t"][0] >= before_us and survey(chunk, 1, 1)[1]
+            ascending = chunk["t"][0] >= before_us and extent_of(chunk).ascending
         self.count += len(chunk)
         return chunk, ascending
 

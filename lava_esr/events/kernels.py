@@ -1,15 +1,17 @@
 """Compiled single passes over a contiguous event array. NumPy needs a strided pass for each field."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64, uint64
 from numpy.typing import NDArray
 
-from lava_esr.events.lanes import LANES, load_fields, load_whole, store_fields
-from lava_esr.simd import full, inline, kernel, store, to_bits, where
+from lava_esr.events.lanes import LANES, load_fields, load_rounded, load_whole, store_fields
+from lava_esr.simd import Vector, full, inline, kernel, store, to_bits, where
 
 MAX_TIME_US = 4 * 10**18
+TILE_EVENTS = 2048  # surveyed while they are in the first-level cache
 
 Array = NDArray[Any]
 
@@ -41,27 +43,12 @@ def unpack(events: Array, t: Array, x: Array, y: Array, p: Array, start: int) ->
 
 
 @kernel
-def pack(t: Array, x: Array, y: Array, p: Array, width: int, height: int, out: Array) -> bool:
-    """Fill `out` from columns of any number types, and say whether they hold only what events can.
-
-    There are at least LANES rows. Polarity is 0 and 1, or -1 and 1.
-    """
-    wrong = zeros = negatives = 0
-    for start in range(0, len(out), LANES):
-        i = min(start, len(out) - LANES)
-        ts, wrong_t = load_whole(t, i, np.int64)
-        xs, wrong_x = load_whole(x, i, np.int16)
-        ys, wrong_y = load_whole(y, i, np.int16)
-        ps, wrong_p = load_whole(p, i, np.int8)
-        wrong |= to_bits(
-            (wrong_t | (ts < -MAX_TIME_US) | (ts > MAX_TIME_US))
-            | (wrong_x | (xs < 0) | (xs > width - 1))
-            | (wrong_y | (ys < 0) | (ys > height - 1))
-            | (wrong_p | (ps < -1) | (ps > 1))
-        )
-        zeros, negatives = zeros | to_bits((ps | 1) != ps), negatives | to_bits(ps < 0)
-        store_fields(out, i, ts, xs, ys, where(ps < 0, 0, ps))
-    return wrong == 0 and not (zeros and negatives)
+def move(events: Array, pixels: int) -> None:
+    """Add `pixels` to every x and y."""
+    for i in range(len(events)):
+        event = events[uint64(i)]
+        event["x"] += pixels
+        event["y"] += pixels
 
 
 class Extent(NamedTuple):
@@ -116,3 +103,58 @@ def _extent(events: Array) -> tuple[int, int, int, int, bool, bool]:
         unsound |= p not in (0, 1) or not -MAX_TIME_US <= t <= MAX_TIME_US
         falls |= get(events, min(i + 1, len(events) - 1))[0] < t
     return left, top, right, bottom, unsound == 0, falls == 0
+
+
+def pack(columns: Sequence[Array], unit_us: float | None, offset_us: int, out: Array) -> Extent:
+    """Fill `out` from at least LANES rows of t, x, y and p, of any number types, and survey it on the way.
+
+    A time becomes `rint(t * unit_us) + offset_us`; with no unit, t must be whole. The result is not `sound`
+    if a value did not fit its field. Polarity is 0 and 1, or -1 and 1.
+    """
+    t, x, y, p = columns
+    rounded, unit_us = unit_us is not None and t.dtype.kind == "f", unit_us or 1
+    return Extent(*_pack(t, x, y, p, (rounded, float(unit_us), offset_us), out))
+
+
+@kernel
+def _pack(
+    t: Array, x: Array, y: Array, p: Array, clock: tuple[bool, float, int], out: Array
+) -> tuple[int, int, int, int, bool, bool]:
+    left, top, right, bottom, sound, ascending = 0x7FFF, 0x7FFF, 0, 0, True, True
+    wrong = zeros = negatives = 0
+    for tile in range(0, len(out), TILE_EVENTS):
+        end = min(tile + TILE_EVENTS, len(out))
+        for start in range(tile, end, LANES):
+            i = min(start, len(out) - LANES)
+            ts, wrong_t = _load_times(t, i, *clock)
+            xs, wrong_x = load_whole(x, i, np.int16)
+            ys, wrong_y = load_whole(y, i, np.int16)
+            ps, wrong_p = load_whole(p, i, np.int8)
+            wrong |= to_bits(wrong_t | wrong_x | wrong_y | wrong_p | (ps < -1))
+            zeros, negatives = zeros | to_bits((ps | 1) != ps), negatives | to_bits(ps < 0)
+            store_fields(out, i, ts, xs, ys, where(ps < 0, 0, ps))
+        part = _extent(out[max(tile - 1, 0) : end])
+        left, top, right, bottom = (
+            min(left, part[0]),
+            min(top, part[1]),
+            max(right, part[2]),
+            max(bottom, part[3]),
+        )
+        sound, ascending = sound and part[4], ascending and part[5]
+    return left, top, right, bottom, sound and wrong == 0 and not (zeros and negatives), ascending
+
+
+@inline
+def _load_times(t: Array, index: int, rounded: bool, unit_us: float, offset_us: int) -> tuple[Vector, Vector]:
+    """Microseconds, and the lanes that have none. Whole numbers are kept exact."""
+    if rounded:
+        ts, wrong = load_rounded(t, index, unit_us)
+        return ts + offset_us, wrong
+    ts, wrong = load_whole(t, index, np.int64)
+    limit = int64(min(MAX_TIME_US / unit_us, 9e18))  # so that nothing overflows
+    wrong = wrong | (ts < -limit) | (ts > limit)
+    if unit_us < 1:  # nanoseconds; the division rounds toward zero
+        ts = where(ts < -500, ts - 499, ts + 500) / 1000
+    elif unit_us > 1:
+        ts = ts * int64(unit_us)
+    return ts + offset_us, wrong

@@ -86,30 +86,51 @@ def _load_lanes(context: Any, builder: Any, kind: Any, column: Any, index: Any) 
     return values
 
 
+def _to_integers(builder: Any, values: Any, bits: int) -> tuple[Any, Any]:
+    """Floats as integers, and the lanes that this changed."""
+    low, high = (ir.Constant(values.type, [sign * 2.0 ** (bits - 1)] * LANES) for sign in (-1, 1))
+    inside = builder.and_(builder.fcmp_ordered("<", low, values), builder.fcmp_ordered("<", values, high))
+    safe = builder.select(inside, values, ir.Constant(values.type, None))
+    whole = builder.fptosi(safe, ir.VectorType(ir.IntType(bits), LANES))
+    return whole, builder.fcmp_unordered("!=", builder.sitofp(whole, values.type), values)
+
+
 @intrinsic
 def load_whole(_: Any, column: Any, index: Any, dtype: Any) -> Any:
     """`column[index : index + LANES]` as signed integers of `dtype`, and the lanes that this changed."""
     result = types.Tuple([VectorType(dtype.instance_type, LANES), VectorType(types.boolean, LANES)])
+    bits, signed = dtype.instance_type.bitwidth, getattr(column.dtype, "signed", True)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = given = _load_lanes(context, builder, column, *arguments[:2])
-        wanted, changed = (ir.Constant(context.get_value_type(part), None) for part in result)
+        values = _load_lanes(context, builder, column, *arguments[:2])
+        zero, changed = (ir.Constant(context.get_value_type(part), None) for part in result)
         if isinstance(column.dtype, types.Float):
-            bits = max(wanted.type.element.width, 32)  # AVX2 converts vectors to 32 bits only
-            low, high = (ir.Constant(given.type, [sign * 2.0 ** (bits - 1)] * LANES) for sign in (-1, 1))
-            inside = builder.and_(
-                *(builder.fcmp_ordered("<", *pair) for pair in ((low, given), (given, high)))
-            )
-            values = builder.select(inside, given, ir.Constant(given.type, None))
-            values = builder.fptosi(values, ir.VectorType(ir.IntType(bits), LANES))
-            changed = builder.fcmp_unordered("!=", builder.sitofp(values, given.type), given)
-        extend = builder.sext if getattr(column.dtype, "signed", True) else builder.zext
-        if values.type.element.width < wanted.type.element.width:
-            return context.make_tuple(builder, result, [extend(values, wanted.type), changed])
-        whole = builder.trunc(values, wanted.type)
+            values, changed = _to_integers(builder, values, max(bits, 32))  # AVX2 converts to 32 bits only
+        extend = builder.sext if signed else builder.zext
+        if values.type.element.width < bits:
+            return context.make_tuple(builder, result, [extend(values, zero.type), changed])
+        whole = builder.trunc(values, zero.type)
         changed = builder.or_(changed, builder.icmp_signed("!=", extend(whole, values.type), values))
-        if extend == builder.zext:
-            changed = builder.or_(changed, builder.icmp_signed("<", whole, wanted))
+        if not signed:
+            changed = builder.or_(changed, builder.icmp_signed("<", whole, zero))
         return context.make_tuple(builder, result, [whole, changed])
 
     return result(column, types.int64, dtype), emit
+
+
+@intrinsic
+def load_rounded(_: Any, column: Any, index: Any, factor: Any) -> Any:
+    """`rint(column[index : index + LANES] * factor)` as int64, and the lanes that do not fit."""
+    result = types.Tuple([VectorType(types.int64, LANES), VectorType(types.boolean, LANES)])
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        given = _load_lanes(context, builder, column, *arguments[:2])
+        values = ir.Constant(ir.VectorType(ir.DoubleType(), LANES), None)
+        for lane in map(ir.IntType(32), range(LANES)):  # LLVM joins these into one operation
+            value = context.cast(builder, builder.extract_element(given, lane), column.dtype, types.float64)
+            values = builder.insert_element(values, builder.fmul(value, arguments[2]), lane)
+        shape = ir.FunctionType(values.type, [values.type])
+        rint = cgutils.get_or_insert_function(builder.module, shape, f"llvm.rint.v{LANES}f64")
+        return context.make_tuple(builder, result, _to_integers(builder, builder.call(rint, [values]), 64))
+
+    return result(column, types.int64, types.float64), emit

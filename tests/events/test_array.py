@@ -95,4 +95,4 @@ def test_one_bad_value_is_found_in_any_row(kind, name, value):
         columns = {field: np.ones(37, kind) for field in "txyp"}
         columns[name][row] = value
         with pytest.raises(InputError):
-            from_columns(**columns, size=SIZE)
+            from_columns(list(columns.values()), SIZE)

@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 from lava_esr.errors import InputError
 from lava_esr.events import clock
 from lava_esr.events.array import concatenate, make_events, sort_by_time
+from lava_esr.events.blocks import surveyed
 from lava_esr.events.clock import COUNTER_PERIODS_US, DISORDER_US, in_time_order
 from tests.events.samples import assert_same_events, random_recording
 
 
 def ordered(events, pieces=1, **options):
-    return concatenate(in_time_order(np.array_split(events, pieces), (346, 260), **options))
+    return concatenate(in_time_order(map(surveyed, np.array_split(events, pieces)), (346, 260), **options))
 
 
 @given(
@@ -55,7 +56,7 @@ def test_chunks_are_let_go_as_time_passes():
     def chunks():
         for second in range(100):
             read.append(second)
-            yield make_events([second * 10**6], 0, 0, 1)
+            yield surveyed(make_events([second * 10**6], 0, 0, 1))
 
     next(in_time_order(chunks(), (1, 1)))
     assert len(read) == 2

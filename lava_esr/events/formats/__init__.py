@@ -1,11 +1,9 @@
 """Reading and writing event files. Each format has a module with `open_source` and `write`."""
 
-import logging
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -16,9 +14,8 @@ from numpy.typing import NDArray
 
 from lava_esr.errors import InputError, OutputError
 from lava_esr.events.array import Events, Recording, Size, check_events, check_size
-from lava_esr.events.clock import in_time_order
-from lava_esr.events.formats.sensor import settle_sensor
-from lava_esr.events.formats.source import DamagedFileError, FormatLimitError, Hints, Source
+from lava_esr.events.formats.reading import naming, recording_of, stream_of
+from lava_esr.events.formats.source import FormatLimitError, Hints, Source
 from lava_esr.events.stream import EventStream
 from lava_esr.files import PathLike, atomic_output
 
@@ -44,10 +41,6 @@ WRITTEN = {
 READ = WRITTEN | {".aedat4": "aedat4", ".aedat2": "aedat", ".aedat3": "aedat", ".mcap": "ros", ".db3": "ros"}
 # These outrank the suffix: jAER once named its files .dat, and some tools name AEDAT 4 .aedat.
 SIGNATURES = {b"#!AER-DAT4": "aedat4", b"#!AER-DAT": "aedat"}
-KEPT_EVENTS = 1 << 22
-MAX_ROOM_EVENTS = 1 << 27  # room that no event fills is never touched, so it takes no memory
-
-log = logging.getLogger(__name__)
 
 
 def open_events(path: PathLike, size: Size | None = None, **hints: Any) -> EventStream:
@@ -56,13 +49,14 @@ def open_events(path: PathLike, size: Size | None = None, **hints: Any) -> Event
     `size` and the other fields of `Hints` settle what the file leaves open. What is inferred in their
     absence is logged as a warning, and what cannot be inferred raises `InputError`.
     """
-    return _open(Path(path), Hints(size and check_size(size), **hints), KEPT_EVENTS)
+    path, given = Path(path), Hints(size and check_size(size), **hints)
+    return stream_of(path, _open_source(path, given), given)
 
 
 def read(path: PathLike, size: Size | None = None, **hints: Any) -> Recording:
     """Read a whole recording into memory. The arguments are those of `open_events`."""
-    stream = _open(Path(path), Hints(size and check_size(size), **hints), math.inf)
-    return stream.collect(min(Path(path).stat().st_size // 2, MAX_ROOM_EVENTS))
+    path, given = Path(path), Hints(size and check_size(size), **hints)
+    return recording_of(path, _open_source(path, given), given)
 
 
 def write(path: PathLike, events: Recording | EventStream, force: bool = False) -> None:
@@ -79,7 +73,7 @@ def write(path: PathLike, events: Recording | EventStream, force: bool = False) 
 
 def read_frames(path: PathLike) -> Iterator[tuple[int, NDArray[np.uint8]]]:
     """The frames of a DAVIS in an AEDAT 4 file, as (time in µs, pixels by row and column)."""
-    with _naming(Path(path)):
+    with naming(Path(path)):
         if _format_of(Path(path)) != "aedat4":
             raise InputError("only AEDAT 4 files have frames that can be read; give one")
         yield from _module("aedat4").frames(Path(path))
@@ -110,6 +104,7 @@ def writer_for(path: PathLike) -> ModuleType:
     return _module(WRITTEN[suffix])
 
 
+@cache
 def _module(name: str) -> ModuleType:
     return import_module(f"{__name__}.{name}")
 
@@ -130,45 +125,14 @@ def _format_of(path: Path) -> str:
     return name
 
 
-def _open(path: Path, hints: Hints, keep_events: float) -> EventStream:
-    with _naming(path):
-        source = _module(_format_of(path)).open_source(path, hints)
+def _open_source(path: Path, hints: Hints) -> Source:
+    with naming(path):
+        source: Source = _module(_format_of(path)).open_source(path, hints)
         if not source.table and (hints.time_unit not in (None, "us") or hints.columns or hints.origin):
             raise InputError(
                 "its format fixes its units and columns; drop --time-unit, --columns and --origin"
             )
-        source, size = settle_sensor(_watching_for_damage(source, hints.salvage), hints, keep_events)
-    for note in source.notes:
-        log.warning("%s: %s", path, note)
-
-    def chunks() -> Iterator[Events]:
-        with _naming(path):
-            yield from in_time_order(source.chunks(), size, source.period_us, hints.on_reset)
-
-    return EventStream(size, chunks)
-
-
-def _watching_for_damage(source: Source, salvage: bool) -> Source:
-    def chunks() -> Iterator[Events]:
-        try:
-            yield from source.chunks()
-        except DamagedFileError as error:
-            if not salvage:
-                raise InputError(f"{error}; --salvage keeps the events before that") from error
-            log.warning("%s; only the events before that are kept", error)
-
-    return replace(source, chunks=chunks)
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        remedy = (
-            "; copy or save it again" if isinstance(error, DamagedFileError) and ";" not in str(error) else ""
-        )
-        raise InputError(f"{path}: {error}{remedy}") from error
+    return source
 
 
 def _checked(stream: EventStream) -> Iterator[Events]:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from lava_esr.events.array import EVENT_DTYPE, Events
+from lava_esr.events.blocks import BLOCK_EVENTS
 from lava_esr.events.clock import DISORDER_US, longest_silence_us
-from lava_esr.events.formats.source import BLOCK_EVENTS, DamagedFileError, FormatLimitError
+from lava_esr.events.formats.source import DamagedFileError, FormatLimitError
 
 Words = NDArray[Any]
 State = NDArray[np.int64]

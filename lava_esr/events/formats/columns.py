@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import permutations
 
 import numpy as np
@@ -35,6 +36,7 @@ def _words(heading: str) -> list[str]:
     return re.findall("[a-z]+", spaced.lower())
 
 
+@lru_cache(1024)
 def role_of(heading: str) -> str | None:
     """The role that a heading such as "Timestamp (µs)" or "x_pos" names."""
     words = {*_words(heading), heading.strip().lower()}
@@ -42,6 +44,7 @@ def role_of(heading: str) -> str | None:
     return roles[0] if len(roles) == 1 and not words & {"offset", "idx", "index", "id", "number"} else None
 
 
+@lru_cache(1024)
 def unit_of(heading: str) -> TimeUnit | None:
     words = _words(heading)
     return next(
@@ -124,7 +127,7 @@ def _on_grid(values: Column, per_unit: float) -> bool:
     return bool(np.abs(scaled - np.rint(scaled)).max() <= noise)
 
 
-def unit_by_value(t: Column, pixels: float, whole_is_us: bool) -> TimeUnit:
+def unit_by_value(t: Column, x: Column, y: Column, whole_is_us: bool) -> TimeUnit:
     """The unit that a sample of times shows. `whole_is_us` where the format says so for whole numbers."""
     if not np.isfinite(t).all():
         raise InputError("a time is NaN or infinite; remove that event")
@@ -133,7 +136,7 @@ def unit_by_value(t: Column, pixels: float, whole_is_us: bool) -> TimeUnit:
     if latest >= 1e14:  # Unix time
         return "ns" if latest >= 1e17 else "us"
     if t.dtype.kind != "f" or (t == np.rint(t)).all() or (span > 10 and latest < 1e9 and _on_grid(t, 1)):
-        return "us" if whole_is_us else _unit_of_whole_times(t, span, pixels)
+        return "us" if whole_is_us else _unit_of_whole_times(t, x, y, span)
     if 1e9 <= latest < 5e9 or 1e12 <= latest < 5e12:
         return "s" if latest < 5e9 else "ms"
     if _on_grid(t, 1e3) or (not _on_grid(t, 1e6) and len(t) < 1000 * span):
@@ -141,11 +144,11 @@ def unit_by_value(t: Column, pixels: float, whole_is_us: bool) -> TimeUnit:
     return "s"
 
 
-def _unit_of_whole_times(t: Column, span: float, pixels: float) -> TimeUnit:
+def _unit_of_whole_times(t: Column, x: Column, y: Column, span: float) -> TimeUnit:
     rate_per_s = len(t) / max(span, 1) * 1e6
     if (_on_grid(t, 1e-3) and len(np.unique(t)) >= 20) or (len(t) >= 1000 and rate_per_s < 500):
         raise _ambiguous(t, "nanoseconds or microseconds")
-    if len(t) >= 1000 and rate_per_s > max(2e6, 200 * pixels):
+    if len(t) >= 1000 and rate_per_s > 2e6 and rate_per_s > 200 * (float(x.max()) + 1) * (float(y.max()) + 1):
         raise _ambiguous(t, "milliseconds or microseconds")
     return "us"
 

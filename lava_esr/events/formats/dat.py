@@ -1,27 +1,31 @@
 """Prophesee DAT files: RAW's header, a type and a size byte, then a time and an address for each event."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from lava_esr.errors import InputError
-from lava_esr.events.array import Events
+from lava_esr.events.array import Block, Events
+from lava_esr.events.blocks import Fill, Rows, surveyed
 from lava_esr.events.formats.binary import (
     State,
     Words,
-    decode,
     new_state,
     read_exactly,
-    read_words,
     within_counter,
     write_encoded,
 )
 from lava_esr.events.formats.raw import choose_origin, header_origin_us, header_size, read_header
-from lava_esr.events.formats.source import Hints, Source
+from lava_esr.events.formats.source import DamagedFileError, Hints, Source
+from lava_esr.events.formats.stored import StoredArray, file_per_thread
 from lava_esr.events.kernels import get, put
 from lava_esr.events.stream import EventStream
 from lava_esr.simd import kernel, store
 
 PERIOD_US = 1 << 32
+WORD = np.dtype("<i8")
 EVENT_2D, EVENT_CD = b"\x00\x08", b"\x0c\x08"
 
 
@@ -34,24 +38,33 @@ def open_source(path: Path, hints: Hints) -> Source:
                 "it is not a Prophesee DAT file of pixel events; if it is text, rename it to .txt"
             )
     address_bits = (14, 14) if header.get("version", "1") >= "2" else (9, 8)
-    origin_us = header_origin_us(header)
+    state = new_state(header_origin_us(header), *address_bits)
+    count, extra_bytes = divmod(path.stat().st_size - start - 2, WORD.itemsize)
 
-    def chunks() -> Iterator[Events]:
-        state = new_state(origin_us, *address_bits)
-        return decode(_decode, read_words(path, start + 2, "<i8"), state)
+    @contextmanager
+    def open_rows() -> Iterator[Fill]:
+        with ExitStack() as stack:
+            words = StoredArray(file_per_thread(lambda: path.open("rb"), stack), start + 2, (count,), WORD)
 
-    return Source(chunks, header_size(header), period_us=PERIOD_US)
+            def fill(first: int, out: Events) -> Block:
+                _decode(words.read_into(np.empty(len(out), WORD), first), state, out)
+                return surveyed(out)
+
+            yield fill
+        if extra_bytes:
+            raise DamagedFileError("it is truncated in the middle of an event")
+
+    return Source(Rows(count, open_rows), header_size(header), period_us=PERIOD_US)
 
 
 @kernel
-def _decode(words: Words, state: State, out: Events) -> tuple[int, int]:
+def _decode(words: Words, state: State, out: Events) -> None:
     origin, x_bits, y_bits = state[0], state[1], state[2]
     x_mask, y_mask = (1 << x_bits) - 1, (1 << y_bits) - 1
     for i, word in enumerate(words):
         address = word >> 32
         p = address >> (x_bits + y_bits) & 1
         put(out, i, origin + (word & 0xFFFFFFFF), address & x_mask, address >> x_bits & y_mask, p)
-    return len(words), len(words)
 
 
 def write(path: Path, stream: EventStream) -> None:

@@ -9,8 +9,9 @@ from numba import int64
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import EVENT_DTYPE, Events
+from lava_esr.events.blocks import BLOCK_EVENTS
 from lava_esr.events.formats.binary import State, Words, new_state, read_exactly, write_encoded
-from lava_esr.events.formats.source import BLOCK_EVENTS, DamagedFileError, FormatLimitError, Hints, Source
+from lava_esr.events.formats.source import DamagedFileError, FormatLimitError, Hints, Source
 from lava_esr.events.kernels import get, put
 from lava_esr.events.stream import EventStream
 from lava_esr.simd import kernel, store

@@ -1,8 +1,9 @@
 """HDF5 in the layouts of DSEC and MVSEC, or with t, x, y and p in any group."""
 
 import io
+import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
@@ -12,32 +13,63 @@ import hdf5plugin  # noqa: F401  registers Blosc, with which DSEC is compressed
 import numpy as np
 
 from lava_esr.events.array import EVENT_DTYPE, Column
-from lava_esr.events.formats.source import BLOCK_EVENTS, Hints, Source, library_reading
-from lava_esr.events.formats.tree import VERSION_KEY, Tree, stated, tree_source
+from lava_esr.events.blocks import BLOCK_EVENTS
+from lava_esr.events.formats.source import Hints, Source, library_reading
+from lava_esr.events.formats.stored import FileForRun, StoredArray, file_per_thread
+from lava_esr.events.formats.tree import MAX_COLUMNS, VERSION_KEY, Array, Tree, stated, tree_source
 from lava_esr.events.formats.unpacking import column_blocks
 from lava_esr.events.stream import EventStream
 
 ATTRIBUTES = ("width", "height", "Width", "Height", "t_offset", "unit", "units", "time_unit", VERSION_KEY)
-CHUNK_CACHE_BYTES = 1 << 24
+CHUNK_CACHE_SLOTS = 521
 
 
 def open_source(path: Path, hints: Hints) -> Source:
     @contextmanager
     def open_tree() -> Iterator[Tree]:
-        with library_reading("HDF5"), h5py.File(path, "r", rdcc_nbytes=CHUNK_CACHE_BYTES) as file:
-            tree: dict[str, Any] = {}
-
-            def add(name: str, item: h5py.HLObject) -> None:
-                if isinstance(item, h5py.Dataset) and item.shape is not None and not item.external:
-                    tree[name] = item
-                for key in set(item.attrs).intersection(ATTRIBUTES):
-                    tree[f"{name}/{key}".strip("/")] = np.asarray(item.attrs[key])
-
-            add("", file)
-            file.visititems(add)
+        with library_reading("HDF5"), h5py.File(path, "r", rdcc_nbytes=0) as file, ExitStack() as stack:
+            file_for = file_per_thread(lambda: path.open("rb"), stack)
+            tree = dict(_attributes("", h5py.h5o.open(file.id, b"/")))
+            names: list[bytes] = []
+            h5py.h5o.visit(file.id, names.append)
+            for raw_name in names:
+                name, item = raw_name.decode(errors="replace"), h5py.h5o.open(file.id, raw_name)
+                tree.update(_attributes(f"{name}/", item))
+                if (
+                    isinstance(item, h5py.h5d.DatasetID)
+                    and (array := _array(file, raw_name, item, file_for)) is not None
+                ):
+                    tree[name] = array
             yield tree
 
     return tree_source(open_tree, hints)
+
+
+def _attributes(prefix: str, item: Any) -> Iterator[tuple[str, Array]]:
+    if h5py.h5a.get_num_attrs(item):
+        attributes = h5py.HLObject(item).attrs
+        for key in set(attributes).intersection(ATTRIBUTES):
+            yield prefix + key, np.asarray(attributes[key])
+
+
+def _array(file: h5py.File, name: bytes, dataset: h5py.h5d.DatasetID, file_for: FileForRun) -> Array | None:
+    """HDF5 serves one thread at a time, so plain numbers that lie in one piece are read without it."""
+    options, shape, dtype = dataset.get_create_plist(), dataset.shape, dataset.dtype
+    if shape is None or options.get_external_count():
+        return None
+    start = dataset.get_offset() if dataset.get_storage_size() else None
+    if start is not None and dtype.kind in "iuf" and dataset.get_type() == h5py.h5t.py_create(dtype):
+        return StoredArray(file_for, start, shape, dtype)
+    if options.get_nfilters():  # a chunk that two blocks share should be inflated once
+        access = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
+        across = min(*shape, MAX_COLUMNS) if len(shape) > 1 else 1
+        access.set_chunk_cache(
+            CHUNK_CACHE_SLOTS, 2 * across * math.prod(options.get_chunk()) * dtype.itemsize, 1.0
+        )
+        dataset.close()
+        dataset = h5py.h5d.open(file.id, name, access)
+    array: Array = h5py.Dataset(dataset, readonly=True)
+    return array
 
 
 class _PatientFile(io.FileIO):

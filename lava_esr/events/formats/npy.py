@@ -1,73 +1,36 @@
 """NumPy's .npy: one structured array or one matrix. It has no place for the sensor's size."""
 
 import io
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from lava_esr.errors import InputError
 from lava_esr.events.array import EVENT_DTYPE
-from lava_esr.events.formats.source import DamagedFileError, Hints, Source, library_reading
+from lava_esr.events.formats.source import Hints, Source, library_reading
+from lava_esr.events.formats.stored import FileForRun, StoredArray, file_per_thread
 from lava_esr.events.formats.tree import Tree, tree_source
 from lava_esr.events.stream import EventStream
-
-MAX_ITEM_BYTES = 1024
-
-
-class StoredArray:
-    """An array in a .npy file that is read a slice at a time. A memory map would keep it all resident."""
-
-    def __init__(self, open_file: Callable[[], IO[bytes]]) -> None:
-        self._open_file = open_file
-        file = open_file()
-        version = np.lib.format.read_magic(file)
-        read_header = (
-            np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
-        )
-        self.shape, self._fortran, self.dtype = read_header(file)
-        self._start = file.tell()
-        self._files = {
-            0: file
-        }  # one for each run of the file that is read forwards, as a zip cannot seek back
-
-    def __getitem__(self, key: Any) -> NDArray[Any]:
-        """Take `()`, a slice of rows, or `[:, columns]`."""
-        if self.dtype.hasobject or self.dtype.itemsize > MAX_ITEM_BYTES:
-            raise InputError("it holds pickled objects or text where numbers belong; save plain arrays")
-        if key == ():
-            return self._read(0, 0, 1)
-        axis, span = (1, key[1]) if isinstance(key, tuple) else (0, key)
-        start, stop, _ = span.indices(self.shape[axis])
-        across = math.prod(self.shape) // self.shape[axis]
-        if across == 1 or axis == self._fortran:
-            rows = self._read(0, start * across, (stop - start) * across).reshape(-1, across)
-        else:
-            runs = [self._read(run, run * self.shape[axis] + start, stop - start) for run in range(across)]
-            rows = np.stack(runs).T
-        return rows.T if axis else rows
-
-    def _read(self, run: int, start: int, count: int) -> NDArray[Any]:
-        if run not in self._files:
-            self._files[run] = self._open_file()
-        self._files[run].seek(self._start + start * self.dtype.itemsize)
-        data = self._files[run].read(count * self.dtype.itemsize)
-        if len(data) < count * self.dtype.itemsize:
-            raise DamagedFileError("it is truncated: an array is shorter than it says")
-        return np.frombuffer(data, self.dtype)
 
 
 def open_source(path: Path, hints: Hints) -> Source:
     @contextmanager
     def open_tree() -> Iterator[Tree]:
         with library_reading("a NumPy file"), ExitStack() as stack:
-            yield {"events": StoredArray(lambda: stack.enter_context(path.open("rb")))}
+            yield {"events": stored_array(file_per_thread(lambda: path.open("rb"), stack))}
 
     return tree_source(open_tree, hints)
+
+
+def stored_array(file_for: FileForRun, sequential: bool = False) -> StoredArray:
+    file, npy = file_for(0), np.lib.format
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, fortran_order, dtype = read_header(file)
+    if min(shape, default=0) < 0:
+        raise ValueError(f"an array has the shape {shape}")
+    return StoredArray(file_for, file.tell(), shape, dtype, fortran_order, sequential)
 
 
 def header(dtype: DTypeLike, shape: tuple[int, ...]) -> bytes:

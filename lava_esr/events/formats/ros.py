@@ -14,7 +14,7 @@ import numpy as np
 from numba import int64
 
 from lava_esr.errors import InputError
-from lava_esr.events.array import Column, Events, Size, from_columns
+from lava_esr.events.array import Events, Size, from_columns
 from lava_esr.events.formats.aedat import decode_caer
 from lava_esr.events.formats.binary import WIDEST_WORD_EVENTS, State, Words, decode, joined, new_state
 from lava_esr.events.formats.evt import decode_evt3
@@ -35,6 +35,7 @@ ROS2_EVENT = np.dtype(
     [("x", "<u2"), ("y", "<u2"), ("", "V2"), ("s", "<u4"), ("ns", "<u4"), ("p", "u1"), ("", "V1")]
 )
 MESSAGE_US = 33_333
+NS_US = 1e-3
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ def _decode(encoding: str, messages: Iterable[_Message]) -> Iterator[Events]:
             dtype = ROS1_EVENT if first.encoding == "ros1" else ROS2_EVENT
             for rows in joined((message.data for message in chain([first], messages)), dtype):
                 t = rows["s"].astype(np.int64) * 10**9 + rows["ns"]
-                yield from_columns(_microseconds(t), rows["x"], rows["y"], rows["p"] != 0)
+                yield from_columns((t, rows["x"], rows["y"], rows["p"] != 0), unit_us=NS_US).events
     elif encoding in ("mono", "libcaer", "libcaer_cmp"):
         for message in messages:
             yield from _decode_timed(message)
@@ -142,12 +143,9 @@ def _decode_timed(message: _Message) -> Iterator[Events]:
         yield from decode(_decode_caer_compressed, joined([message.data], "<u2"), state)
     else:
         for words in joined([message.data], "<i8"):
-            t = _microseconds(message.base_ns % (1 << 63) + (words & 0xFFFFFFFF))
-            yield from_columns(t, words >> 32 & 0xFFFF, words >> 48 & 0x7FFF, words < 0)
-
-
-def _microseconds(t_ns: Column) -> Column:
-    return (t_ns + 500) // 1000
+            t = message.base_ns % (1 << 63) + (words & 0xFFFFFFFF)
+            columns = t, words >> 32 & 0xFFFF, words >> 48 & 0x7FFF, words < 0
+            yield from_columns(columns, unit_us=NS_US).events
 
 
 @kernel

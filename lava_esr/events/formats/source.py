@@ -9,8 +9,7 @@ from lava_esr.errors import InputError, LavaEsrError, OutputError
 from lava_esr.events.array import Events, Size
 from lava_esr.events.clock import OnReset
 
-BLOCK_EVENTS = 1 << 16  # small enough to stay in the cache between decoding and checking
-
+Chunks = Callable[[], Iterable[Events]]
 TimeUnit = Literal["s", "ms", "us", "ns"]
 
 
@@ -48,6 +47,7 @@ class Source:
     """Contiguous chunks of `EVENT_DTYPE` as the file holds them: not yet sorted or checked against a sensor.
 
     Attributes:
+        chunks: Starts a pass over the file, and gives arrays that the caller may change. `Rows` is one.
         size: The sensor, if the file states it.
         usual_sizes: Otherwise, the sensors that files of this kind come from, smallest first.
         period_us: Where the format's time counter wraps.
@@ -56,7 +56,7 @@ class Source:
         notes: What was inferred, for the user to see.
     """
 
-    chunks: Callable[[], Iterable[Events]]
+    chunks: Chunks
     size: Size | None = None
     usual_sizes: tuple[Size, ...] = ()
     period_us: int | None = None

@@ -5,16 +5,18 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from lava_esr.errors import InputError
-from lava_esr.events.array import Column, Size, check_size
+from lava_esr.events.array import Column, Events, Size, check_size
+from lava_esr.events.blocks import BLOCK_EVENTS
 from lava_esr.events.formats.columns import NAME_THEM, role_of, roles_by_name, stated_roles, unit_of
 from lava_esr.events.formats.digits import MAX_ROW_BYTES, format_rows, parse_rows
-from lava_esr.events.formats.source import BLOCK_EVENTS, DamagedFileError, Hints, Source
-from lava_esr.events.formats.table import Table, table_source
+from lava_esr.events.formats.source import DamagedFileError, Hints, Source
+from lava_esr.events.formats.table import Table, settle_reading
 from lava_esr.events.stream import EventStream
 
 SEPARATORS = ";\t|, "
@@ -36,17 +38,28 @@ class _Layout:
 def open_source(path: Path, hints: Hints) -> Source:
     layout = _find_rows(path)
     names = _headings(layout, hints)
-    size = _stated_size(layout.preamble)
+    table = Table(names, _stated_size(layout.preamble))
     if not layout.first_row:
         if not names:
             raise InputError(
                 "it has no line of four numbers; save t, x, y and p as UTF-8 text, an event a line"
             )
-        return Source(tuple, size, table=True)
+        return table.source()
     needed = np.zeros(max(len(names), len(layout.first_row)), bool)
     roles = stated_roles(names, len(needed), hints.columns)
     needed[list(roles or np.flatnonzero([bool(field) for field in layout.first_row]))] = True
-    return table_source(Table(lambda: _blocks(path, layout, needed), names, size), hints)
+    rest = (block for block in _blocks(path, layout, needed) if len(block[0]))
+    first = next(rest, None)
+    if first is None:
+        return table.source()
+    reading = settle_reading(table, first, hints)
+    started = [chain([first], rest)]  # the first pass goes on from the block already read
+
+    def chunks() -> Iterator[Events]:
+        for columns in started.pop() if started else _blocks(path, layout, needed):
+            yield reading.block(columns).events
+
+    return table.source(chunks, reading)
 
 
 def _split(line: str, separator: str) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from lava_esr.events.array import EVENT_DTYPE, Column, Events
-from lava_esr.events.formats.source import BLOCK_EVENTS
+from lava_esr.events.blocks import BLOCK_EVENTS
 from lava_esr.events.kernels import unpack
 
 
