@@ -1,4 +1,4 @@
-"""How soon each fault ends a supervised graph at the default limits, and whether many runs leak.
+"""How soon each fault ends a supervised graph with `busy_s=4`, and whether many runs leak.
 
 Run from the checkout: python -m benchmarks.graph_faults [RUNS]
 """
@@ -32,6 +32,7 @@ FAULTS: dict[str, Callable[[], object]] = {
     "worker killed": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "worker stopped": lambda: os.kill(os.getpid(), signal.SIGSTOP),
     "worker asleep": lambda: time.sleep(60),
+    "endless loop": lambda: sum(itertools.count()),
     "Ctrl-C": lambda: os.kill(CALLER, signal.SIGINT),
     "SIGTERM": lambda: os.kill(CALLER, signal.SIGTERM),
 }
@@ -47,7 +48,7 @@ def seconds_to_end(fault: Callable[[], object]) -> tuple[float, BaseException]:
         time.sleep(60)
 
     try:
-        list(run_graph(lambda: Source(items()).out))
+        list(run_graph(lambda: Source(items()).out, busy_s=4))
     except (LavaEsrError, KeyboardInterrupt, SystemExit) as error:
         return time.monotonic() - injected[0], error
     raise AssertionError("the fault went unnoticed")

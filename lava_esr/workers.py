@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
@@ -27,7 +27,7 @@ _assigned: dict[str, Any] = {}  # in a local worker
 
 def on_processes(
     work: Callable[[list[Item]], Result], batches: list[list[Item]], workers: int
-) -> Iterator[tuple[list[Item], Result | None]]:
+) -> Generator[tuple[list[Item], Result | None], None, None]:
     """One worker is the calling process itself."""
     if workers == 1:
         yield from ((batch, work(batch)) for batch in batches)
@@ -87,7 +87,7 @@ def _start_worker(work: Callable[[list[Item]], Result], batches: list[list[Item]
 
 def on_cluster(
     work: Callable[[list[Item]], Result], batches: list[list[Item]], scheduler: str
-) -> Iterator[tuple[list[Item], Result | None]]:
+) -> Generator[tuple[list[Item], Result | None], None, None]:
     """Dask hands a dead worker's batches to the others, and gives up on one that keeps killing them."""
     with needs_extra("cluster"):
         import distributed

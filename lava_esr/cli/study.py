@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from lava_esr.cli.options import Dataset, Hints, Json, Limit, Model, Steps, reads_events
+from lava_esr.cli.options import Dataset, Force, Hints, Json, Limit, Model, Steps, reads_events
 from lava_esr.cli.status import status_line
 from lava_esr.cli.tables import Scores, print_json, print_scores
 from lava_esr.errors import needs_extra
@@ -42,6 +42,7 @@ def ablate(
     dataset: Dataset = None,
     limit: Limit = None,
     as_json: Json = False,
+    force: Force = False,
     *,
     hints: Hints,
 ) -> None:
@@ -56,7 +57,7 @@ def ablate(
     vary = ablations.loss_variants if what == "loss" else ablations.depth_variants
     with status_line() as show:
         scores = ablations.ablate(
-            vary(dataclasses.replace(settings, steps=steps or settings.steps)), *parts, folder, show
+            vary(dataclasses.replace(settings, steps=steps or settings.steps)), *parts, folder, show, force
         )
     _print(f"Mean of {len(parts[1]):,} recordings", scores, "method", as_json)
 

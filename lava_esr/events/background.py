@@ -1,9 +1,10 @@
 """Reading and writing on other threads, so that both overlap with the work between them."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from queue import Full, Queue
+from typing import TypeVar
 
 from lava_esr.events.array import Events, Size, concatenate
 from lava_esr.events.formats import write, writer_for
@@ -13,15 +14,17 @@ from lava_esr.files import PathLike, check_output
 BATCH_EVENTS = 1 << 15
 QUEUED_BATCHES = 8
 
+Item = TypeVar("Item")
 
-def read_ahead(stream: EventStream) -> Iterator[Events]:
-    """The stream's chunks, each read while the one before is in use."""
-    chunks = iter(stream)
+
+def read_ahead(items: Iterable[Item]) -> Generator[Item, None, None]:
+    """The items, none of which is None, each made while the one before is in use."""
+    source = iter(items)
     with ThreadPoolExecutor(1, "lava-esr-reader") as reader:
-        coming = reader.submit(next, chunks, None)
-        while (events := coming.result()) is not None:
-            coming = reader.submit(next, chunks, None)
-            yield events
+        coming = reader.submit(next, source, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, source, None)
+            yield item
 
 
 class _AbandonedError(Exception):

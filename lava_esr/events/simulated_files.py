@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, cast
 
 import numpy as np
 import PIL.Image
@@ -76,7 +75,7 @@ def simulate_files(
         if brightness:
             frames = _saving(frames, stack.enter_context(_replacing_pictures(brightness)))
         # The next frame is painted while the sensors look at this one.
-        ahead = stack.enter_context(closing(cast(Any, read_ahead)(frames)))
+        ahead = stack.enter_context(closing(read_ahead(frames)))
         steps = simulate_chunks(ahead, tuple(files), sensor, seed)
         sizes = [chunk.size for chunk in next(steps)]  # the first frame gives no events
         writers = [

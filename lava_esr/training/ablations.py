@@ -37,6 +37,7 @@ def ablate(
     test: Sequence[Recording],
     folder: PathLike,
     progress: Callable[[str], object] = lambda text: None,
+    force: bool = False,
 ) -> dict[str, Figures]:
     """Train each variant in a folder of its own, where it resumes, and score them beside the baselines."""
     models = []
@@ -45,7 +46,7 @@ def ablate(
         def report(history: History, name: str = name, steps: int = recipe.steps) -> None:
             progress(f"{name}: step {len(history.loss):,} of {steps:,}")
 
-        if trained := train(recipe, training, Path(folder) / name, progress=report):
+        if trained := train(recipe, training, Path(folder) / name, progress=report, force=force):
             models.append(trained.model)
     truths = ((str(index), recording) for index, recording in enumerate(test))
     return evaluate(truths, models, [own_protocol(models[0])], progress=progress)[0].mean
