@@ -18,12 +18,13 @@ from benchmarks.long import run
 from benchmarks.streams import SIZE, at_rate, moving_edges, uniform_noise
 from lava_esr import Recording, Upscaler
 from lava_esr.backends.cpu import CpuBackend
-from lava_esr.backends.cpu_kernels import BLOCK, integrate
+from lava_esr.backends.cpu_kernels import BLOCK, decayed
 from lava_esr.batch import upscale_file
 from lava_esr.events.array import index_at
+from lava_esr.memory import aligned_zeros
 from lava_esr.network import Model
 from lava_esr.network.encoding import encode
-from lava_esr.simd import kernel, load, store, to_bits
+from lava_esr.simd import kernel, load, store
 from netx_models import DEFAULT, MERGED_DEFAULT
 
 Rows = Iterator[tuple[str, str]]
@@ -102,21 +103,19 @@ def against_lava(model: Model, real: Recording | None) -> Rows:
 
 
 @kernel
-def _bare_updates(sums: np.ndarray, spikes: np.ndarray, keep: int, threshold: int, laps: int) -> None:
-    u = v = load(sums, 0, BLOCK)
+def _bare_decay(voltages: np.ndarray, keep: int, laps: int) -> None:
     for _ in range(laps):
-        for step in range(len(spikes)):
-            u, v = integrate(u, v, load(sums, step * BLOCK, BLOCK), u, (0, keep), threshold, True)
-            store(spikes, step, to_bits(v > threshold))
+        for place in range(0, voltages.size, BLOCK):
+            store(voltages, place, decayed(load(voltages, place, BLOCK), keep, True))
 
 
 def limit(model: Model, real: Recording | None) -> Rows:
-    """The engine on one core, beside nothing but the neuron's arithmetic on data in the first-level cache."""
-    sums, spikes = np.ones(64 * BLOCK, np.int32), np.zeros(64, np.int64)
-    bare = sums.size * 100_000 / best_s(lambda: _bare_updates(sums, spikes, 3000, 4096, 100_000))
+    """The engine on one core, beside nothing but the voltages' decay on data in the first-level cache."""
+    voltages = aligned_zeros((64, BLOCK), np.int32)
+    bare = voltages.size * 100_000 / best_s(lambda: _bare_decay(voltages, 3000, 100_000))
     network = model.network(SIZE)
-    engine, counts = CpuBackend(network, 1), encode(uniform_noise(48_000).events, network, 0, 48, 1000)
-    whole = network.neurons * 48 / best_s(lambda: engine.run(counts), 8)
+    engine, counts = CpuBackend(network, 1), encode(uniform_noise(32_000).events, network, 0, 32, 1000)
+    whole = network.neurons * 32 / best_s(lambda: engine.run(counts), 16)
     yield (
         "G neuron updates/s: bare, engine, share",
         f"{bare / 1e9:.1f}, {whole / 1e9:.1f}, {whole / bare:.0%}",

@@ -17,9 +17,9 @@ from torch import Tensor, nn
 from engram_host.layers import CUES
 from engram_host.observations import Array
 from engram_host.synthesis import CONTEXT, LAYERS, Fuser, Network, Residual
+from lava_esr.memory import aligned_zeros
 from lava_esr.simd import (
     Vector,
-    aligned_zeros,
     exp_negative,
     inline,
     item,

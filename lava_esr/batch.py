@@ -69,15 +69,22 @@ def upscale_file(
         Upscaler(stream.size, model, backend, threads, tile=tile) as upscaler,
         EventWriter(target, upscaler.output_size, force) as writer,
     ):
-        count = made = duration_us = 0
-        for events in read_ahead(stream):
-            if count == 0:
-                start_us = int(events["t"][0])
-            writer.send(finer := upscaler.push(events))
-            count, made, duration_us = count + len(events), made + len(finer), int(events["t"][-1]) - start_us
-            progress(Upscaled(stream.size, upscaler.output_size, count, made, duration_us))
-        writer.send(finer := upscaler.flush())
-    return Upscaled(stream.size, upscaler.output_size, count, made + len(finer), duration_us)
+        totals = Upscaled(stream.size, upscaler.output_size)
+
+        def counted() -> Iterator[Events]:
+            nonlocal totals
+            for events in read_ahead(stream):
+                if totals.events == 0:
+                    start_us = int(events["t"][0])
+                duration_us = int(events["t"][-1]) - start_us
+                totals = replace(totals, events=totals.events + len(events), duration_us=duration_us)
+                yield events
+                progress(totals)
+
+        for finer in upscaler.stream(counted()):
+            writer.send(finer)
+            totals = replace(totals, output_events=totals.output_events + len(finer))
+    return totals
 
 
 @dataclass(frozen=True)
@@ -138,8 +145,7 @@ class _Job:
         if kept_key != key:
             upscaler = Upscaler(stream.size, self.model, self.backend, self.threads, tile=self.tile)
         try:
-            yield from map(upscaler.push, stream)
-            yield upscaler.flush()
+            yield from upscaler.stream(stream)
             if self.backend == "cpu":
                 _running.kept = key, upscaler
         finally:
@@ -184,15 +190,18 @@ def upscale_folder(
         model, str(settings["model"]), backend, (threads or 1) if scheduler else cores // workers, tile, hints
     )
     progress(len(outcomes), len(tasks))
-    for batch, results in (
-        on_cluster(job, batches, scheduler) if scheduler else on_processes(job, batches, workers)
-    ):
-        died = [Outcome(task.source, "failed", detail="its worker died; check the file") for task in batch]
-        outcomes |= {outcome.source: outcome for outcome in results or died}
-        progress(len(outcomes), len(tasks))
-    for leftover in target.rglob(PARTIAL_PATTERN):
-        if leftover.is_file():
-            leftover.unlink()
+    finished = on_cluster(job, batches, scheduler) if scheduler else on_processes(job, batches, workers)
+    try:
+        for batch, results in finished:
+            died = [
+                Outcome(task.source, "failed", detail="its worker died; check the file") for task in batch
+            ]
+            outcomes |= {outcome.source: outcome for outcome in results or died}
+            progress(len(outcomes), len(tasks))
+    finally:
+        finished.close()
+        for leftover in filter(Path.is_file, target.rglob(PARTIAL_PATTERN)):
+            leftover.unlink(missing_ok=True)
     return [outcomes[task.source] for task in tasks]
 
 

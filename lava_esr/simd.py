@@ -6,10 +6,8 @@ operand is spread over the lanes. Integer arithmetic wraps. Offsets count elemen
 whatever its shape, and are not checked.
 """
 
-import math
 import operator
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -17,10 +15,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 Vector = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+LIST_SLACK = 16
+COMPRESSES = "+avx512vbmi2" in cpu_target.target_context.codegen().magic_tuple()[2]
 
 
 def kernel(function: Function) -> Function:
@@ -99,6 +101,17 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     return types.void(array, offset, value), emit
 
 
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring `array.flat[offset]` into the second-level cache. It may lie outside the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = _address(context, builder, signature, arguments, ir.IntType(8))
+        _call(builder, "llvm.prefetch.p0i8", ir.VoidType(), [pointer, *map(ir.IntType(32), (0, 2, 1))])
+
+    return types.void(array, offset), emit
+
+
 @intrinsic(prefer_literal=True)
 def full(_: Any, value: Any, lanes: Any) -> Any:
     """A vector of `value`, which gives its type: `full(np.int32(0), 16)`."""
@@ -129,23 +142,41 @@ def to_bits(_: Any, mask: Any) -> Any:
     return types.int64(mask), emit
 
 
-def _conversion(instruction: str, dtype: Any) -> Any:
-    @intrinsic
-    def convert(_: Any, value: Any) -> Any:
-        vector = VectorType(dtype, value.lanes)
+@intrinsic
+def astype(_: Any, value: Any, kind: Any) -> Any:
+    """The lanes as another number type. Integers wrap, and floats round toward zero."""
+    vector = VectorType(kind.instance_type, value.lanes)
 
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(arguments[0], context.get_value_type(vector))
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if isinstance(vector.dtype, types.Float):
+            convert = builder.sitofp
+        elif isinstance(value.dtype, types.Float):
+            convert = builder.fptosi
+        elif vector.dtype.bitwidth < value.dtype.bitwidth:
+            convert = builder.trunc
+        else:
+            convert = builder.sext if value.dtype.signed else builder.zext
+        return convert(arguments[0], context.get_value_type(vector))
 
-        return vector(value), emit
-
-    return convert
+    return vector(value, kind), emit
 
 
-to_float = _conversion("sitofp", types.float32)
-to_int = _conversion("fptosi", types.int32)  # rounds toward zero
-widen = _conversion("sext", types.int32)
-_bits_as_float = _conversion("bitcast", types.float32)
+@intrinsic
+def _bits_as_float(_: Any, value: Any) -> Any:
+    vector = VectorType(types.float32, value.lanes)
+    return vector(value), lambda context, builder, _, args: builder.bitcast(
+        args[0], context.get_value_type(vector)
+    )
+
+
+@inline
+def to_float(value: Vector) -> Vector:
+    return astype(value, np.float32)
+
+
+@inline
+def to_int(value: Vector) -> Vector:
+    return astype(value, np.int32)
 
 
 @intrinsic
@@ -162,11 +193,58 @@ def multiply_add(_: Any, a: Any, b: Any, total: Any) -> Any:
 
 
 @intrinsic
+def high_product(_: Any, value: Any, factor: Any) -> Any:
+    """`value * factor >> 16` for uint16, as one instruction."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # Were the factor's widening moved out of the loop, LLVM would no longer see the pattern.
+        shape = ir.FunctionType(arguments[1].type, [arguments[1].type])
+        pinned = builder.asm(shape, "", "=r,0", [arguments[1]], side_effect=True)
+        wide = ir.VectorType(ir.IntType(32), value.lanes)
+        factors = builder.zext(_spread(context, builder, pinned, factor, value), wide)
+        product = builder.mul(builder.zext(arguments[0], wide), factors)
+        return builder.trunc(builder.lshr(product, ir.Constant(wide, 16)), arguments[0].type)
+
+    return value(value, factor), emit
+
+
+@intrinsic
+def stay_rolled(_: Any) -> Any:
+    """Keep LLVM from unrolling the loop that holds this. A short loop would gain only mispredicted exits."""
+
+    def emit(_: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+        builder.call(nothing, [], attrs=("convergent", "nounwind"))
+
+    return types.void(), emit
+
+
+@intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
-    """The position of the lowest set bit."""
+    """The position of the lowest set bit, or 64."""
     return types.int64(types.int64), lambda _, builder, signature, args: builder.cttz(
-        args[0], cgutils.true_bit
+        args[0], cgutils.false_bit
     )
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def _lowest_places(_: Any, bits: Any) -> Any:
+    """The positions of the lowest 16 set bits, as int32. Needs `COMPRESSES`."""
+    vector = VectorType(types.int32, 16)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        places = ir.Constant(ir.VectorType(ir.IntType(8), 64), list(range(64)))
+        mask = builder.bitcast(arguments[0], ir.VectorType(ir.IntType(1), 64))
+        packed = _call(builder, "llvm.x86.avx512.mask.compress.v64i8", places.type, [places, places, mask])
+        lowest = ir.Constant(ir.VectorType(ir.IntType(32), 16), list(range(16)))
+        return builder.zext(builder.shuffle_vector(packed, packed, lowest), context.get_value_type(vector))
+
+    return vector(types.int64), emit
 
 
 @intrinsic
@@ -215,6 +293,35 @@ for _function, _symbol in ((operator.gt, ">"), (operator.lt, "<"), (operator.ne,
 
 
 @inline
+def _list_bits_by_vector(bits: int, first: int, places: Any, count: int) -> int:
+    found = count_bits(bits)
+    if found <= 16:
+        store(places, count, _lowest_places(bits) + first)
+        return count + found
+    for shift in range(0, 64, 16):
+        store(places, count, _lowest_places(bits >> shift & 0xFFFF) + (first + shift))
+        count += count_bits(bits >> shift & 0xFFFF)
+    return count
+
+
+@inline
+def _list_bits_by_fours(bits: int, first: int, places: Any, count: int) -> int:
+    end = count + count_bits(bits)
+    while True:
+        for offset in range(4):  # whether they are there or not: a test for each would be mispredicted
+            store(places, count + offset, np.int32(first + lowest_bit(bits)))
+            bits &= bits - 1
+        count += 4
+        if count >= end:
+            return end
+
+
+# list_bits(bits, first, places, count) appends `first` plus the position of each set bit to `places[:count]`,
+# which is int32, and gives the new count. It may overwrite the `LIST_SLACK` entries after those.
+list_bits = _list_bits_by_vector if COMPRESSES else _list_bits_by_fours
+
+
+@inline
 def magnitude(x: Vector) -> Vector:
     return where(x < 0, 0 - x, x)
 
@@ -228,15 +335,3 @@ def exp_negative(x: Vector) -> Vector:
     r = (to_float(whole) - power) * np.float32(0.6931471805599453)
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
     return series * _bits_as_float((127 - whole) << 23)
-
-
-def _aligned(allocate: Callable[..., Any], shape: tuple[int, ...], dtype: Any) -> Any:
-    """An array that starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = allocate(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
-
-
-aligned_zeros = partial(_aligned, np.zeros)
-aligned_empty = partial(_aligned, np.empty)

@@ -1,6 +1,6 @@
 """Upscaling: events are encoded, run on a back end and decoded, a slab of steps at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,7 @@ from lava_esr.events.array import (
 )
 from lava_esr.events.kernels import survey
 from lava_esr.events.stream import EventStream
+from lava_esr.memory import Room
 from lava_esr.network import ModelLike, Split, load
 from lava_esr.network.decoding import make_decoder
 from lava_esr.network.encoding import encode
@@ -35,6 +36,11 @@ SLAB_STEPS = (32, 512)
 def _in_order(packet: Any, size: Size) -> Events:
     events = as_events(packet, size)
     return events if survey(events, *size)[1] else sort_by_time(events)
+
+
+def _joined(pieces: Iterable[Events]) -> Events:
+    parts = list(pieces)
+    return parts[0] if len(parts) == 1 else concatenate(parts)
 
 
 class Upscaler:
@@ -60,6 +66,7 @@ class Upscaler:
             backend if isinstance(backend, Backend) else open_backend(backend, self._network, threads, tile)
         )
         self._slab_steps = int(np.clip(SLAB_PIXEL_STEPS // (size[0] * size[1]) // 16 * 16, *SLAB_STEPS))
+        self._counts = Room(np.uint16)
         self._start_stream()
 
     def _start_stream(self) -> None:
@@ -70,9 +77,18 @@ class Upscaler:
 
     def push(self, packet: Any) -> Events:
         """Take events with fields t, x, y and p, and give the finer events that are ready."""
+        return _joined(self._take(packet))
+
+    def stream(self, packets: Iterable[Any]) -> Iterator[Events]:
+        """Push every packet and then flush, giving the finer events in pieces as they are made."""
+        for packet in packets:
+            yield from self._take(packet)
+        yield from filter(len, [self.flush()])
+
+    def _take(self, packet: Any) -> Iterator[Events]:
         events = _in_order(packet, self.size)
         if len(events) == 0:
-            return no_events()
+            return
         first_us, last_us = int(events[0]["t"]), int(events[-1]["t"])
         if self._flushed:
             self._settle()
@@ -88,20 +104,20 @@ class Upscaler:
             self._queue = sort_by_time(self._queue)
         if self._step is None:
             self._step = first_us // self.model.step_us
-        return self._run_until(last_us // self.model.step_us)
+        yield from self._run_until(last_us // self.model.step_us)
 
     def advance(self, t_us: int) -> Events:
         """Promise that no event before `t_us` will come, and give what that makes ready."""
-        return no_events() if self._flushed else self._run_until(t_us // self.model.step_us)
+        return no_events() if self._flushed else _joined(self._run_until(t_us // self.model.step_us))
 
     def flush(self) -> Events:
         """End the stream, and give the remaining events. The next push starts a new stream."""
         if self._step is None or self._flushed:
             return no_events()
         last_step = int(self._queue[-1]["t"]) // self.model.step_us if len(self._queue) else self._step
-        finer = [self._run_until(last_step + self.model.delay_steps + 1)]
+        finer = list(self._run_until(last_step + self.model.delay_steps + 1))
         while self._decoder.spontaneous and not self.backend.at_rest:
-            finer.append(self._run_until(self._step + SLAB_STEPS[0]))
+            finer += self._run_until(self._step + SLAB_STEPS[0])
         self._flushed = True
         return concatenate([*finer, self._decoder.flush()])
 
@@ -109,9 +125,8 @@ class Upscaler:
         while not self.backend.at_rest:
             self.backend.run(encode(no_events(), self._network, 0, SLAB_STEPS[0], self.model.step_us))
 
-    def _run_until(self, end_step: int) -> Events:
+    def _run_until(self, end_step: int) -> Iterator[Events]:
         step_us, delay = self.model.step_us, self.model.delay_steps
-        finer = []
         while self._step is not None and self._step < end_step:
             queue, step = self._queue, self._step
             next_step = min(int(queue[0]["t"]) // step_us, end_step) if len(queue) else end_step
@@ -122,10 +137,13 @@ class Upscaler:
             first, last, decodable = (
                 index_at(queue, edge * step_us) for edge in (step, step + steps, step + steps - delay)
             )
-            spikes = self.backend.run(encode(queue[first:last], self._network, step, steps, step_us))
-            finer.append(self._decoder.decode(queue[:decodable], spikes, step - delay))
+            spikes = self.backend.run(
+                encode(queue[first:last], self._network, step, steps, step_us, self._counts)
+            )
+            finer = self._decoder.decode(queue[:decodable], spikes, step - delay)
             self._queue, self._step = queue[decodable:], step + steps
-        return finer[0] if len(finer) == 1 else concatenate(finer)
+            if len(finer):
+                yield finer
 
     def close(self) -> None:
         self.backend.close()
@@ -149,8 +167,7 @@ def upscale_stream(
 
     def chunks() -> Iterator[Events]:
         with Upscaler(stream.size, model, backend, threads, tile) as upscaler:
-            yield from filter(len, map(upscaler.push, stream))
-            yield from filter(len, [upscaler.flush()])
+            yield from upscaler.stream(stream)
 
     return EventStream(model.output_size(stream.size), chunks)
 

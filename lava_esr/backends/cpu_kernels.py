@@ -1,73 +1,110 @@
-"""The kernels of the `cpu` back end: one layer, a row at a time, through a run of steps.
+"""The neurons of the `cpu` back end: one layer, a row at a time, through a run of steps.
 
-Synapses are sparse: each input spike adds a few vectors of 16 output channels into the row's sums. Neurons
-are dense: a block of 4 pixels by 16 channels stays in registers through the run. A block whose state is zero
-and that gets no input is skipped, which changes nothing.
+A row's state stays in the first-level cache through the run. A pixel whose state is zero and that gets no
+input is skipped, which changes nothing.
+
+`_run_in_full` is Lava's neuron. `_run_leaky` gives the same for one with no bias and a current that lasts one
+step. Between inputs its voltage only falls toward zero, so only pixels that have just had input can fire.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.network.layers import STATE_LIMIT, Integers
-from lava_esr.network.raster import PITCH_WORDS, WORD_BITS, Raster
+from lava_esr.backends.cpu_synapses import (
+    BLOCK_PIXELS,
+    FLAGS,
+    LANES,
+    RUN_STEPS,
+    Inbox,
+    Spikes,
+    Synapses,
+    add_spikes,
+    collect,
+    reached,
+    receive_row,
+    spike_at,
+)
+from lava_esr.network.layers import DECAY_ONE, STATE_LIMIT, Integers
+from lava_esr.network.raster import PITCH_WORDS, Raster
 from lava_esr.simd import (
     Vector,
+    astype,
     full,
+    high_product,
     inline,
     item,
     kernel,
+    list_bits,
     load,
-    lowest_bit,
     magnitude,
+    prefetch,
+    stay_rolled,
     store,
     take_ticket,
     to_bits,
+    to_int,
     where,
 )
 from lava_esr.threads import Tickets
 
-LANES = WORD_BITS
-BLOCK_PIXELS = 4
+WRAP = 2 * STATE_LIMIT
+FAINT = 1 << 16  # a voltage below this decays in 16 bits
+SMALL = 1 << 19  # below this, a decay's product fits 32 bits
+SAFE = STATE_LIMIT // 2  # below this before and after a step, nothing has wrapped or clipped
+ASLEEP, FADING, AWAKE = range(3)  # a pixel's state is zero, is a faint voltage, or is anything
+FADED_AT_ONCE = 16  # pixels
+FADED_LANES = FADED_AT_ONCE * LANES
 BLOCK = BLOCK_PIXELS * LANES
-# With |v| below this, |u| is below 2^19: neither wraps or clips, and a decay's product fits 32 bits.
-SMALL_VOLTAGE = 1 << 18
-
-
-class Synapses(NamedTuple):
-    """A convolution as look-up tables.
-
-    A spike in column x and bit b adds `weights[word, kernel row, phase[x], b]` to the row of sums from
-    pixel `first_pixel[x]` on. That row has `margin` pixels on its left, to take what falls off the sensor.
-    """
-
-    weights: Integers  # (output words, kernel rows, phases, input bits, taps, LANES)
-    first_pixel: Integers
-    phase: Integers
-    margin: int
-    row_pixels: int
-    row_stride: int
-    row_padding: int
 
 
 class Neurons(NamedTuple):
-    state: Integers  # (rows, words, blocks, u and v, BLOCK)
-    awake: NDArray[np.uint8]  # (rows, words, blocks): the state may not be zero
-    bias: Integers  # (rows, words, blocks, BLOCK), or empty
-    on_sensor: NDArray[np.int64]  # (blocks): the lanes left of the sensor's right edge
+    """A layer's state, with the margins of a row of sums. Their neurons are run, but never seen."""
+
+    current: Integers  # (rows, words, pixels, LANES); no pixels if `leaky`
+    voltage: Integers  # (rows, words, pixels, LANES)
+    bias: Integers  # as the voltage, or no pixels
+    wakefulness: NDArray[np.uint8]  # (rows, words, pixels)
+    on_sensor: Raster  # (pitch): all ones up to the width
     threshold: int
     current_keep: int
     voltage_keep: int
+    leaky: bool
+    restless: bool  # a neuron may fire with no input
 
 
 class Scratch(NamedTuple):
-    """One thread's memory. It lists the spikes of as many input rows as the kernel spans."""
+    """One thread's memory."""
 
-    sums: Integers  # (steps, row pixels, LANES), zero between uses
-    spikes: Integers  # (kernel rows, capacity, offset into sums and offset into weights)
-    spike_count: NDArray[np.int64]  # (kernel rows)
-    reached: NDArray[np.uint8]  # (kernel rows, blocks of the row of sums)
+    inbox: Inbox
+    sources: NDArray[np.int64]  # see `collect`
+    spikes: Spikes  # of one step
+    busy: Integers  # the pixels that are run step by step
+    fading: Integers  # those that only fade
+    places: Integers  # (pixels): a busy pixel's offset into the next four, which are (busy pixels, LANES)
+    current: Integers
+    voltage: Integers
+    bias: Integers
+    sums: Integers  # zero between uses
+    fired: Raster  # (pixels), zero between uses
+    faint: NDArray[np.uint16]  # (FADED_AT_ONCE, LANES)
+
+
+class _Row(NamedTuple):
+    """One word of one row, in one run of steps."""
+
+    weights: Integers
+    sources: NDArray[np.int64]
+    current: Integers
+    voltage: Integers
+    bias: Integers
+    wakefulness: NDArray[np.uint8]
+    out: Raster  # (steps, words, pitch)
+    first_out: int
+    trace: Integers  # (steps, row pixels, LANES), or empty
+    margin: int
+    coming: Raster  # the input that the next row adds
 
 
 @inline
@@ -79,147 +116,174 @@ def decayed(x: Vector, keep: int, small: bool) -> Vector:
 
 
 @inline
-def integrate(
-    u: Vector, v: Vector, a: Vector, bias: Vector, keep: tuple[int, int], threshold: int, small: bool
-) -> Any:
-    """One step of the neuron. `small` leaves out what small states never need.
-
-    v is taken and given before its reset, so that the comparison runs beside the decay, not ahead of it.
-    """
-    v = where(v < threshold + 1, decayed(v, keep[1], small), 0)
-    if small:
-        u = decayed(u, keep[0], True) + a
-        return u, v + u
-    u = decayed(u, keep[0], False) + ((a << 2) >> 2)  # Lava's convolution wraps its sum at 24 bits
-    u = where(u > STATE_LIMIT, u - 2 * STATE_LIMIT, where(u < 1 - STATE_LIMIT, u + 2 * STATE_LIMIT, u))
-    v = v + u + bias
-    return u, where(v > STATE_LIMIT - 1, STATE_LIMIT - 1, where(v < 1 - STATE_LIMIT, 1 - STATE_LIMIT, v))
-
-
-@kernel
-def list_spikes(
-    source: Raster,
-    before: Raster,
-    y: int,
-    start: int,
-    steps: int,
-    synapses: Synapses,
-    found: Any,
-    reached: Any,
-) -> int:
-    """List the spikes of input row y that arrive in a run of steps: those sent one step earlier."""
-    _, total_steps, words, pitch = source.shape
-    _, _, _, bits, taps, _ = synapses.weights.shape
-    first_pixel, phase = synapses.first_pixel, synapses.phase
-    reached[:] = 0
-    count = 0
-    for t in range(steps):
-        sent = start + t - 1
-        plane = before if sent < 0 else source
-        for word in range(words):
-            row = ((y if sent < 0 else y * total_steps + sent) * words + word) * pitch
-            for left in range(0, pitch, PITCH_WORDS):
-                columns = to_bits(load(plane, row + left, PITCH_WORDS) != 0)
-                while columns:
-                    x = left + lowest_bit(columns)
-                    columns &= columns - 1
-                    pixel = item(first_pixel, x)
-                    for tap in range(0, taps + BLOCK_PIXELS - 1, BLOCK_PIXELS):
-                        store(reached, (pixel + min(tap, taps - 1)) >> 2, np.uint8(1))
-                    target = np.int32((t * synapses.row_pixels + pixel) * LANES)
-                    channels = np.int64(item(plane, row + x))
-                    while channels:
-                        bit = item(phase, x) * bits + word * WORD_BITS + lowest_bit(channels)
-                        channels &= channels - 1
-                        store(found, 2 * count, target)
-                        store(found, 2 * count + 1, np.int32(bit * taps * LANES))
-                        count += 1
-    return count
+def _reaches(x: Vector, limit: int) -> bool:
+    """Whether any lane of magnitudes is at a power of two or above it."""
+    return bool(to_bits((x & -limit) != 0) != 0)
 
 
 @inline
-def _add_taps(sums: Integers, weights: Integers, found: Integers, count: int, taps: int) -> None:
-    for spike in range(count):
-        target, weight = item(found, 2 * spike), item(found, 2 * spike + 1)
-        for lane in range(0, taps * LANES, LANES):
-            store(sums, target + lane, load(sums, target + lane, LANES) + load(weights, weight + lane, LANES))
-
-
-@kernel
-def add_spikes(sums: Integers, weights: Integers, found: Integers, count: int) -> None:
-    taps = weights.shape[2]
-    if taps == 3:  # with a constant, the loop over taps unrolls
-        _add_taps(sums, weights, found, count, 3)
-    elif taps == 5:
-        _add_taps(sums, weights, found, count, 5)
-    else:
-        _add_taps(sums, weights, found, count, taps)
+def _send(neurons: Neurons, row: _Row, fired: Raster, t: int) -> None:
+    """Move a step's spikes to the raster, and fetch a step's share of what the next row will need."""
+    _, words, pitch = row.out.shape
+    for x in range(0, pitch, PITCH_WORDS):
+        stay_rolled()
+        spikes = load(fired, row.margin + x, PITCH_WORDS) & load(neurons.on_sensor, x, PITCH_WORDS)
+        store(row.out, row.first_out + t * words * pitch + x, spikes)
+        store(fired, row.margin + x, full(np.uint16(0), PITCH_WORDS))
+        prefetch(row.voltage, row.voltage.size + (t * pitch + x) * LANES // RUN_STEPS)
+        prefetch(row.coming, t * pitch + x)
 
 
 @inline
-def _run_block(
-    neurons: Neurons, block: int, keep: tuple[int, int], small: bool, run: Any, places: Any
-) -> bool:
-    """Take one block through a run of steps. With `small`, give up if its state grows large."""
-    (sums, out, voltages, steps), (first_sum, first_out, visible) = run, places
-    sum_step, out_step = sums.shape[1] * LANES, out.shape[1] * out.shape[2]
-    state, threshold = neurons.state, neurons.threshold
-    u, v = load(state, 2 * block * BLOCK, BLOCK), load(state, (2 * block + 1) * BLOCK, BLOCK)
-    bias = (
-        load(neurons.bias, block * BLOCK, BLOCK)
-        if not small and neurons.bias.size
-        else full(np.int32(0), BLOCK)
-    )
-    seen = magnitude(u) | magnitude(v)
-    for t in range(steps):
-        u, v = integrate(u, v, load(sums, first_sum + t * sum_step, BLOCK), bias, keep, threshold, small)
-        seen = seen | magnitude(v)
-        if not small and voltages.size:
-            store(voltages, first_sum + t * sum_step, v)
-        store(out, first_out + t * out_step, ~to_bits(v < threshold + 1) & visible)
-    v = where(v > threshold, 0, v)
-    if small and to_bits((seen & -SMALL_VOLTAGE) != 0):
-        return False
-    store(state, 2 * block * BLOCK, u)
-    store(state, (2 * block + 1) * BLOCK, v)
-    store(neurons.awake, block, np.uint8(to_bits((u | v) != 0) != 0))
-    return True
+def _gather(state: Integers, pixels: Integers, count: int, packed: Integers) -> Vector:
+    """Pack some pixels' state side by side, and give the bits of all their magnitudes."""
+    seen = full(np.int32(0), LANES)
+    for index in range(count):
+        stay_rolled()
+        value = load(state, item(pixels, index) * LANES, LANES)
+        store(packed, index * LANES, value)
+        seen = seen | magnitude(value)
+    return seen
 
 
-@kernel
-def fire_row(
-    neurons: Neurons,
-    y: int,
-    word: int,
-    sums: Any,
-    steps: int,
-    margin: int,
-    busy: Any,
-    out: Any,
-    voltages: Any,
-) -> None:
-    """Take the busy blocks of a row through a run of steps, and clear the sums that they used.
+@inline
+def _run_in_full(neurons: Neurons, row: _Row, scratch: Scratch, busy: int) -> None:
+    current, voltage, bias, sums = scratch.current, scratch.voltage, scratch.bias, scratch.sums
+    _gather(row.current, scratch.busy, busy if len(row.current) else 0, current)
+    _gather(row.voltage, scratch.busy, busy, voltage)
+    _gather(row.bias, scratch.busy, busy if len(row.bias) else 0, bias)
+    for t in range(len(row.out)):
+        count = collect(scratch.inbox, row.sources, t, scratch.spikes)
+        add_spikes(sums, scratch.places, row.weights, scratch.spikes, count)
+        for first in range(0, busy, BLOCK_PIXELS):
+            stay_rolled()
+            place = first * LANES
+            a = (load(sums, place, BLOCK) << 2) >> 2  # Lava's convolution wraps its sum at 24 bits
+            u = decayed(load(current, place, BLOCK), neurons.current_keep, False) + a
+            u = where(u > STATE_LIMIT, u - WRAP, where(u < 1 - STATE_LIMIT, u + WRAP, u))
+            v = decayed(load(voltage, place, BLOCK), neurons.voltage_keep, False) + u
+            if len(row.bias):
+                v = v + load(bias, place, BLOCK)
+            v = where(v > STATE_LIMIT - 1, STATE_LIMIT - 1, where(v < 1 - STATE_LIMIT, 1 - STATE_LIMIT, v))
+            if row.trace.size:
+                store(row.trace, t * row.trace.shape[1] * LANES + place, v)
+            store(sums, place, full(np.int32(0), BLOCK))
+            store(current, place, u)
+            store(voltage, place, where(v > neurons.threshold, 0, v))
+            spikes = to_bits(v > neurons.threshold)
+            for index in range(BLOCK_PIXELS):
+                store(scratch.fired, item(scratch.busy, first + index), np.uint16(spikes >> index * LANES))
+        _send(neurons, row, scratch.fired, t)
 
-    `out` and `voltages` start at the run's first step. A block is first run as if its state stayed small,
-    and again in full where it did not.
-    """
-    _, words, blocks = neurons.awake.shape
-    keep, run = (neurons.current_keep, neurons.voltage_keep), (sums, out, voltages, steps)
-    plain = neurons.bias.size == 0 and voltages.size == 0 and neurons.threshold >= 0
-    for column in range(blocks):
-        block, first_sum = (y * words + word) * blocks + column, margin * LANES + column * BLOCK
-        if plain and not (item(neurons.awake, block) or item(busy, column + margin // BLOCK_PIXELS)):
-            continue
-        places = first_sum, word * out.shape[2] + column * BLOCK_PIXELS, item(neurons.on_sensor, column)
-        done = False
-        if plain and keep[0] == 0:  # with a constant, the current's decay is compiled away
-            done = _run_block(neurons, block, (0, keep[1]), True, run, places)
-        elif plain:
-            done = _run_block(neurons, block, keep, True, run, places)
-        if not done:
-            _run_block(neurons, block, keep, False, run, places)
-        for t in range(steps):
-            store(sums, first_sum + t * sums.shape[1] * LANES, full(np.int32(0), BLOCK))
+
+@inline
+def _decay(voltage: Integers, pixels: int, keep: int, small: bool) -> None:
+    for place in range(0, pixels * LANES, BLOCK):
+        stay_rolled()
+        store(voltage, place, decayed(load(voltage, place, BLOCK), keep, small))
+
+
+@inline
+def _fire(scratch: Scratch, place: int, pixel: int, threshold: int) -> Vector:
+    """Fire and reset a pixel's neurons, and give the magnitudes of their voltages before that."""
+    v = load(scratch.voltage, place, LANES)
+    store(scratch.fired, pixel, np.uint16(item(scratch.fired, pixel) | to_bits(v > threshold)))
+    store(scratch.voltage, place, where(v > threshold, 0, v))
+    return magnitude(v)
+
+
+@inline
+def _fire_reached(scratch: Scratch, count: int, taps: int, threshold: int, seen: Vector) -> Vector:
+    for index in range(count):
+        stay_rolled()
+        pixel, _ = spike_at(scratch.spikes, index)
+        place = item(scratch.places, pixel)
+        for tap in range(taps):
+            seen = seen | _fire(scratch, place + tap * LANES, pixel + tap, threshold)
+    return seen
+
+
+@inline
+def _run_leaky(neurons: Neurons, row: _Row, scratch: Scratch, busy: int) -> bool:
+    """Add spikes straight to the voltages. The result holds only if this gives True: they stayed safe."""
+    voltage, taps = scratch.voltage, row.weights.shape[-2]
+    seen = _gather(row.voltage, scratch.busy, busy, voltage)
+    for t in range(len(row.out)):
+        count = collect(scratch.inbox, row.sources, t, scratch.spikes)
+        if _reaches(seen, SMALL):
+            _decay(voltage, busy, neurons.voltage_keep, False)
+        else:
+            _decay(voltage, busy, neurons.voltage_keep, True)
+        add_spikes(voltage, scratch.places, row.weights, scratch.spikes, count)
+        if count * taps > busy:
+            for index in range(busy):
+                stay_rolled()
+                seen = seen | _fire(scratch, index * LANES, item(scratch.busy, index), neurons.threshold)
+        elif taps == 3:
+            seen = _fire_reached(scratch, count, 3, neurons.threshold, seen)
+        else:
+            seen = _fire_reached(scratch, count, taps, neurons.threshold, seen)
+        _send(neurons, row, scratch.fired, t)
+    return not _reaches(seen, SAFE)
+
+
+@inline
+def _run_fading(neurons: Neurons, row: _Row, scratch: Scratch, count: int) -> None:
+    """Take pixels with faint voltages and no input through the whole run, as 16-bit magnitudes."""
+    for first in range(0, count, FADED_AT_ONCE):
+        pixels = min(FADED_AT_ONCE, count - first)
+        for index in range(pixels):
+            stay_rolled()
+            v = load(row.voltage, item(scratch.fading, first + index) * LANES, LANES)
+            store(scratch.faint, index * LANES, astype(magnitude(v), np.uint16))
+        sizes = load(scratch.faint, 0, FADED_LANES)
+        for _ in range(len(row.out)):
+            sizes = high_product(sizes, neurons.voltage_keep * (FAINT // DECAY_ONE))
+        store(scratch.faint, 0, sizes)
+        for index in range(pixels):
+            stay_rolled()
+            pixel = item(scratch.fading, first + index)
+            v = load(row.voltage, pixel * LANES, LANES)
+            size = to_int(load(scratch.faint, index * LANES, LANES))
+            store(row.voltage, pixel * LANES, where(v < 0, 0 - size, size))
+            store(row.wakefulness, pixel, np.uint8(FADING * (to_bits(size != 0) != 0)))
+
+
+@inline
+def _run_row(neurons: Neurons, synapses: Synapses, row: _Row, scratch: Scratch) -> None:
+    busy = fading = 0
+    for left in range(0, synapses.row_pixels, FLAGS):
+        flags = load(row.wakefulness, left, FLAGS)
+        moving = reached(scratch.inbox, synapses, row.sources, left) | to_bits(flags > FADING)
+        if neurons.restless or row.trace.size:
+            moving = -1 if left + FLAGS <= synapses.row_pixels else (1 << synapses.row_pixels - left) - 1
+        busy = list_bits(moving, left, scratch.busy, busy)
+        fading = list_bits(to_bits(flags != ASLEEP) & ~moving, left, scratch.fading, fading)
+    _run_fading(neurons, row, scratch, fading)
+    if busy == 0:
+        _, words, pitch = row.out.shape
+        for t in range(len(row.out)):
+            for x in range(0, pitch, PITCH_WORDS):
+                store(row.out, row.first_out + t * words * pitch + x, full(np.uint16(0), PITCH_WORDS))
+        return
+    for index in range(busy):
+        stay_rolled()
+        store(scratch.places, item(scratch.busy, index), np.int32(index * LANES))
+    store(scratch.busy, busy, full(np.int32(synapses.row_pixels), BLOCK_PIXELS))  # the last block's surplus
+    if not (neurons.leaky and _run_leaky(neurons, row, scratch, busy)):
+        _run_in_full(neurons, row, scratch, busy)
+    for index in range(busy):
+        stay_rolled()
+        pixel, v = item(scratch.busy, index), load(scratch.voltage, index * LANES, LANES)
+        store(row.voltage, pixel * LANES, v)
+        size = magnitude(v)
+        if not neurons.leaky:
+            u = load(scratch.current, index * LANES, LANES)
+            store(row.current, pixel * LANES, u)
+            size = size | u
+        stirring = to_bits(size != 0) != 0
+        loud = _reaches(size, FAINT) if neurons.leaky else stirring
+        store(row.wakefulness, pixel, np.uint8(AWAKE if loud else FADING * stirring))
 
 
 @kernel
@@ -229,44 +293,45 @@ def run_layer(
     synapses: Synapses,
     neurons: Neurons,
     out: Raster,
-    voltages: Integers,
+    trace: Integers,
     scratch: Scratch,
     band_rows: int,
     tickets: Tickets,
 ) -> None:
     """Fill `out` with a layer's spikes, drawing bands of rows until none is left.
 
-    `before` is the input of the step before the first. `voltages`, unless its last axis is empty, gets v
-    before each reset, as (rows, words, steps, row pixels, LANES).
+    `before` is the input of the step before the first. `trace`, unless its last axis is empty, gets v before
+    each reset, as (rows, words, steps, row pixels, LANES).
     """
-    height, total_steps, words, _ = out.shape
-    kernel_rows, run_steps = synapses.weights.shape[1], len(scratch.sums)
-    busy = np.empty(scratch.reached.shape[1], np.uint8)
+    height, total_steps, words, pitch = out.shape
+    kernel_rows, row_weights = synapses.weights.shape[1], synapses.weights[0, 0].size
     while True:
         top = take_ticket(tickets) * band_rows
         if top >= height:
             return
-        for start in range(0, total_steps, run_steps):
-            steps, listed = min(run_steps, total_steps - start), 0
+        for start in range(0, total_steps, RUN_STEPS):
+            end, received = min(start + RUN_STEPS, total_steps), 0
             for y in range(top, min(top + band_rows, height)):
-                first = y * synapses.row_stride - synapses.row_padding
-                rows = range(max(first, 0), min(first + kernel_rows, len(source)))
-                busy[:] = 0
-                for row in rows:
-                    slot = row % kernel_rows
-                    reached = scratch.reached[slot]
-                    if row >= listed:
-                        scratch.spike_count[slot] = list_spikes(
-                            source, before, row, start, steps, synapses, scratch.spikes[slot], reached
-                        )
-                        listed = row + 1
-                    for block in range(len(busy)):
-                        busy[block] |= reached[block]
-                row_out = out[y, start : start + steps]
-                row_out.reshape(-1)[:] = 0
+                first, count = y * synapses.row_stride - synapses.row_padding, 0
+                for given in range(max(first, 0), min(first + kernel_rows, len(source))):
+                    slot = given % kernel_rows
+                    if given >= received:
+                        receive_row(source, before, given, start, end - start, synapses, scratch.inbox, slot)
+                        received = given + 1
+                    scratch.sources[count, 0], scratch.sources[count, 1] = slot, (given - first) * row_weights
+                    count += 1
                 for word in range(words):
-                    for row in rows:
-                        slot, weights = row % kernel_rows, synapses.weights[word, row - first]
-                        add_spikes(scratch.sums, weights, scratch.spikes[slot], scratch.spike_count[slot])
-                    trace = voltages[y, word, start : start + steps]
-                    fire_row(neurons, y, word, scratch.sums, steps, synapses.margin, busy, row_out, trace)
+                    row = _Row(
+                        synapses.weights[word],
+                        scratch.sources[:count],
+                        neurons.current[y, word],
+                        neurons.voltage[y, word],
+                        neurons.bias[y, word],
+                        neurons.wakefulness[y, word],
+                        out[y, start:end],
+                        word * pitch,
+                        trace[y, word, start:end],
+                        synapses.margin,
+                        source[min(received, len(source) - 1), start:],
+                    )
+                    _run_row(neurons, synapses, row, scratch)

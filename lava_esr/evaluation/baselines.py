@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lava_esr.events.array import EVENT_DTYPE, Events, Recording, make_events, no_events, sort_by_time
 from lava_esr.network.model import READOUT_ONE
 from lava_esr.network.placing import CreditRule
-from lava_esr.network.readout import Rows
+from lava_esr.network.rows import Rows
 from lava_esr.simd import kernel
 
 STEP_US = 1000

@@ -127,7 +127,7 @@ class ActivityCounter:
     """Runs a network once, and counts its work under several placements."""
 
     def __init__(self, network: Network, placements: list[list[LayerPlacement]]) -> None:
-        self.engine = CpuBackend(network)
+        self.engine = CpuBackend(network, probe=True)
         self._counters = []
         for layers in placements:
             parts = list(zip(network.convs, network.shapes, layers, strict=False))

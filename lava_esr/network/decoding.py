@@ -8,7 +8,8 @@ from lava_esr.events.array import Events, Size, make_events, no_events, sort_by_
 from lava_esr.network.model import Direct, Model, Placed, Split
 from lava_esr.network.placing import CreditRule
 from lava_esr.network.raster import WORD_BITS, Raster
-from lava_esr.network.readout import ReadoutFilter, Rows
+from lava_esr.network.readout import ReadoutFilter
+from lava_esr.network.rows import Rows
 from lava_esr.network.splitting import SplitRule
 
 
@@ -45,7 +46,7 @@ class PlacedDecoder(Decoder):
 class SplitDecoder(Decoder):
     def __init__(self, model: Model, split: Split, size: Size, threads: int) -> None:
         self._filter = ReadoutFilter(split.readout, model.network(size).shapes[-1], threads)
-        self._rule = SplitRule(model.scale, model.step_us, split)
+        self._rule = SplitRule(model.scale, model.step_us, split, threads)
         self._step_us = model.step_us
 
     def decode(self, events: Events, spikes: Raster, first_step: int) -> Events:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from lava_esr.events.array import Events, Size, concatenate
 from lava_esr.network.layers import Integers
 from lava_esr.network.model import POLARITIES, READOUT_ONE
-from lava_esr.network.readout import Rows
+from lava_esr.network.rows import Rows
 from lava_esr.simd import kernel, take_ticket
 from lava_esr.threads import Tickets, share_work
 

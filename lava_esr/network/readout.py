@@ -1,177 +1,203 @@
-"""Evaluating a `Readout` at events, with the recent spikes kept from one raster to the next."""
+"""Evaluating a `Readout` at events, with the recent spikes kept from one raster to the next.
+
+The past is kept in tiles: 64 bits that hold one word of one pixel for four steps. Step s is in tile s // 4,
+which is in slot s // 4 % slots. The set bits of a pixel's tiles are the rows of the kernel to add up.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.events.array import Events
+from lava_esr.memory import Room, aligned_zeros
 from lava_esr.network.layers import Integers, Shape
 from lava_esr.network.model import READOUT_ONE, Readout
 from lava_esr.network.raster import PITCH_WORDS, WORD_BITS, Raster, raster_shape
+from lava_esr.network.rows import Rows
 from lava_esr.simd import (
-    aligned_zeros,
+    LIST_SLACK,
+    astype,
     full,
     inline,
     item,
     kernel,
+    list_bits,
     load,
-    lowest_bit,
+    prefetch,
+    stay_rolled,
     store,
     take_ticket,
     to_float,
     to_int,
     where,
-    widen,
 )
 from lava_esr.threads import Tickets, share_work
 
+TILE_STEPS = 4
+LINE_TILES = 8  # in a cache line
 SUM_LANES, MIX_LANES = 32, 16
-QUAD = 4  # values come in fours
-MIN_THREAD_EVENTS = 1024
+QUAD = 4  # values come in fours, and taps are added in fours
+BATCH_EVENTS = 16  # each stage takes this many events, so that none waits for the stage before
+FETCH_AHEAD = 8  # events
+BAND_ROWS = 8
 
-_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
-_BIT_PLACES, _BIT_COUNTS = np.argsort(-_BITS, kind="stable").astype(np.int32), _BITS.sum(1, np.int32)
-
-
-class Rows(NamedTuple):
-    """Events grouped by row, which keeps a pixel's data in cache, and in time order within a row."""
-
-    start: NDArray[np.int64]  # row y is [start[y], start[y + 1])
-    origin: Integers  # the place in the original array
-    step: Integers  # counted from a given step
-    x: NDArray[np.int16]
-    p: NDArray[np.int8]
-
-    @classmethod
-    def of(cls, events: Events, height: int, first_step: int, step_us: int) -> "Rows":
-        columns: list[Any] = [np.empty(len(events), kind) for kind in (np.int32, np.int32, np.int16, np.int8)]
-        rows = cls(np.zeros(height + 2, np.int64), *columns)
-        _group(events, first_step * step_us, step_us, rows)
-        return rows._replace(start=rows.start[:-1])
-
-    def threads(self, most: int) -> int:
-        return max(1, min(most, len(self.x) // MIN_THREAD_EVENTS))
-
-
-@kernel
-def _group(events: Events, first_us: int, step_us: int, rows: Rows) -> None:
-    start = rows.start
-    for event in events:
-        start[event["y"] + 2] += 1
-    for y in range(2, len(start)):
-        start[y] += start[y - 1]
-    step, end_us = 0, first_us + step_us
-    for index, event in enumerate(events):
-        while event["t"] >= end_us:
-            step, end_us = step + 1, end_us + step_us
-        k = start[event["y"] + 1]
-        start[event["y"] + 1] += 1
-        rows.origin[k], rows.step[k], rows.x[k], rows.p[k] = index, step, event["x"], event["p"]
-
-
-class _Past(NamedTuple):
-    """The last `window` steps of spikes. Step s is in slot s % window."""
-
-    spikes: Raster
-    occupied: NDArray[np.int64]  # (rows, slots / 64, words, pitch): a bit for each slot whose word has spikes
+Tiles = NDArray[np.int64]  # (rows, words, slots, pitch)
 
 
 class _Tables(NamedTuple):
-    """A readout with its last axes padded to whole vectors, and the bits of each byte."""
+    """A readout with its last axes padded to whole vectors."""
 
-    kernel: NDArray[np.int16]
+    kernel: NDArray[np.int16]  # a row for each polarity, word, step (oldest first) and bit; then one of zeros
+    word_taps: int  # the rows of one polarity and word
     bias: Integers
     mix: NDArray[np.float32]
-    bit_places: Integers  # (256, 8): the places of a byte's set bits, first
-    bit_counts: Integers
+    # Both (steps into the newest tile, 2 * slots), where slot s is at s - the newest slot + slots - 1:
+    in_window: NDArray[np.int64]  # the bits that count
+    first_tap: Integers  # the kernel row of bit 0
+
+
+class _Batch(NamedTuple):
+    taps: Integers  # event i's are [starts[i], starts[i + 1])
+    starts: NDArray[np.int64]
+    sums: Integers  # (events, the kernel's width)
+    active: NDArray[np.float32]  # the sums, or 0 if that is more
 
 
 @inline
-def _remember(past: _Past, spikes: Raster, y: int, t: int, slot: int) -> None:
-    (_, window, words, pitch), chunks = past.spikes.shape, past.occupied.shape[1]
-    plane, bit = words * pitch, 1 << (slot & 63)
-    for x in range(0, plane, PITCH_WORDS):
-        sent, place = (
-            load(spikes, (y * spikes.shape[1] + t) * plane + x, PITCH_WORDS),
-            (y * chunks + (slot >> 6)) * plane + x,
-        )
-        store(past.spikes, (y * window + slot) * plane + x, sent)
-        occupied = load(past.occupied, place, PITCH_WORDS)
-        store(past.occupied, place, where(sent != 0, occupied | bit, occupied & ~bit))
+def _remember(past: Tiles, spikes: Raster, y: int, start: int, end: int, slot: int, offset: int) -> None:
+    """Add a row's steps from `start` to `end` to a tile, which has `offset` steps already.
 
-
-@inline
-def _list_taps(past: _Past, tables: _Tables, y: int, x: int, p: int, now: int, taps: Integers) -> int:
-    """List a pixel's spikes as rows of the kernel, and count them. `now` is the newest slot."""
-    (_, window, words, pitch), chunks = past.spikes.shape, past.occupied.shape[1]
-    channels, count = tables.kernel.shape[2], 0
+    The same of the next row is fetched meanwhile.
+    """
+    _, words, slots, pitch = past.shape
     for word in range(words):
-        for chunk in range(chunks):
-            slots = item(past.occupied, ((y * chunks + chunk) * words + word) * pitch + x)
-            while slots:
-                slot = 64 * chunk + lowest_bit(slots)
-                slots &= slots - 1
-                first = (p * window + now - slot + window * (slot > now)) * channels + word * WORD_BITS
-                bits = np.int64(item(past.spikes, ((y * window + slot) * words + word) * pitch + x))
-                for shift in range(0, WORD_BITS, 8):  # by table: a loop over bits would mispredict
-                    byte = bits >> shift & 255
-                    store(taps, count, load(tables.bit_places, 8 * byte, 8) + (first + shift))
-                    count += item(tables.bit_counts, byte)
-    return count
+        for x in range(0, pitch, PITCH_WORDS):
+            stay_rolled()
+            place = ((y * words + word) * slots + slot) * pitch + x
+            tile = load(past, place, PITCH_WORDS) if offset else full(np.int64(0), PITCH_WORDS)
+            for t in range(start, end):
+                stay_rolled()
+                sent = ((y * spikes.shape[1] + t) * words + word) * pitch + x
+                prefetch(spikes, sent + spikes.shape[1] * words * pitch)
+                bits = astype(load(spikes, sent, PITCH_WORDS), np.int64)
+                tile = tile | bits << (t - start + offset) * WORD_BITS
+            store(past, place, tile)
+            for line in range(0, PITCH_WORDS, LINE_TILES):
+                prefetch(past, place + words * slots * pitch + line)
+
+
+@inline
+def _list_taps(
+    past: Tiles, tables: _Tables, pixels: tuple[int, int], p: int, view: int, taps: Integers, count: int
+) -> int:
+    """Append a pixel's spikes to `taps[:count]` as rows of the kernel, in whole fours; give the new count.
+
+    `pixels` has its offset into `past`, and that of one to fetch meanwhile. `view` is slot 0's in the tables.
+    """
+    _, words, slots, pitch = past.shape
+    for word in range(words):
+        stay_rolled()
+        first = (p * words + word) * tables.word_taps
+        for slot in range(slots):
+            stay_rolled()
+            tile = (word * slots + slot) * pitch
+            prefetch(past, pixels[1] + tile)
+            bits = item(past, pixels[0] + tile) & item(tables.in_window, view + slot)
+            count = list_bits(bits, first + item(tables.first_tap, view + slot), taps, count)
+    store(taps, count, full(np.int32(len(tables.kernel) - 1), QUAD))
+    return count + QUAD - 1 & -QUAD
+
+
+@inline
+def _add_up(tables: _Tables, batch: _Batch, polarities: Any, first_event: int, events: int) -> None:
+    width = tables.kernel.shape[1]
+    for first in range(0, width, SUM_LANES):
+        for event in range(events):
+            total = load(tables.bias, item(polarities, first_event + event) * width + first, SUM_LANES)
+            for entry in range(item(batch.starts, event), item(batch.starts, event + 1), QUAD):
+                stay_rolled()
+                for index in range(QUAD):
+                    tap = item(batch.taps, entry + index)
+                    total = total + to_int(load(tables.kernel, tap * width + first, SUM_LANES))
+            store(batch.sums, event * width + first, total)
+            store(batch.active, event * width + first, to_float(where(total > 0, total, 0)))
+
+
+@inline
+def _mix(tables: _Tables, batch: _Batch, outputs: int, events: int) -> None:
+    """Four events at a time, whose sums do not wait for one another."""
+    width, (units, mixed_width) = tables.kernel.shape[1], tables.mix.shape
+    for first in range(0, mixed_width if units else 0, MIX_LANES):
+        for row in range(0, events * width, 4 * width):
+            a = b = c = d = full(np.float32(0), MIX_LANES)
+            for unit in range(units):
+                stay_rolled()
+                weights, at = load(tables.mix, unit * mixed_width + first, MIX_LANES), row + outputs + unit
+                a = a + weights * item(batch.active, at)
+                b = b + weights * item(batch.active, at + width)
+                c = c + weights * item(batch.active, at + 2 * width)
+                d = d + weights * item(batch.active, at + 3 * width)
+            for event, mixed in enumerate((a, b, c, d)):
+                place = row + event * width + first
+                store(batch.sums, place, load(batch.sums, place, MIX_LANES) + to_int(mixed))
 
 
 @inline
 def _evaluate(
-    tables: _Tables, p: int, taps: Integers, count: int, outputs: int, sums: Integers, active: Any
+    tables: _Tables, batch: _Batch, rows: Rows, first_event: int, events: int, values: Integers
 ) -> None:
-    """Leave the readout's values at the start of `sums`."""
-    width, (units, mixed_width) = tables.kernel.shape[3], tables.mix.shape
-    for first in range(0, width, SUM_LANES):
-        total = load(tables.bias, p * width + first, SUM_LANES)
-        for entry in range(count):
-            total = total + widen(load(tables.kernel, item(taps, entry) * width + first, SUM_LANES))
-        store(sums, first, total)
-        store(active, first, to_float(where(total > 0, total, 0)))
-    for first in range(0, mixed_width if units else 0, MIX_LANES):
-        mixed = full(np.float32(0), MIX_LANES)
-        for unit in range(units):
-            mixed = mixed + load(tables.mix, unit * mixed_width + first, MIX_LANES) * item(
-                active, outputs + unit
-            )
-        store(sums, first, load(sums, first, MIX_LANES) + to_int(mixed))
+    width, outputs = tables.kernel.shape[1], values.shape[1]
+    _add_up(tables, batch, rows.p, first_event, events)
+    _mix(tables, batch, outputs, events)
+    for quad in range(0, outputs, QUAD):
+        for event in range(events):
+            stay_rolled()
+            four = load(batch.sums, event * width + quad, QUAD)
+            store(values, (first_event + event) * outputs + quad, four)
 
 
 @kernel
 def _read(
     rows: Rows,
     spikes: Raster,
-    past: _Past,
-    first_slot: int,
+    past: Tiles,
+    first_step: int,
     tables: _Tables,
     values: Integers,
     tickets: Tickets,
 ) -> None:
-    (_, window, channels, width), outputs = tables.kernel.shape, values.shape[1]
-    taps, sums, active = (
-        np.empty(window * channels + 16, np.int32),
-        np.empty(width, np.int32),
-        np.empty(width, np.float32),
+    height, steps, _, _ = spikes.shape
+    slots, row_tiles, width = past.shape[2], past[0].size, tables.kernel.shape[1]
+    batch = _Batch(
+        np.empty(BATCH_EVENTS * len(tables.kernel) + LIST_SLACK, np.int32),
+        np.zeros(BATCH_EVENTS + 1, np.int64),
+        np.zeros(BATCH_EVENTS * width, np.int32),
+        np.zeros(BATCH_EVENTS * width, np.float32),
     )
     while True:
-        y = take_ticket(tickets)
-        if y >= len(spikes):
+        top = take_ticket(tickets) * BAND_ROWS
+        if top >= height:
             return
-        k, slot = rows.start[y], first_slot
-        for t in range(spikes.shape[1]):
-            _remember(past, spikes, y, t, slot)
-            while k < rows.start[y + 1] and rows.step[k] == t:
-                count = _list_taps(past, tables, y, rows.x[k], rows.p[k], slot, taps)
-                _evaluate(tables, rows.p[k], taps, count, outputs, sums, active)
-                for quad in range(0, outputs, QUAD):
-                    store(values, k * outputs + quad, load(sums, quad, QUAD))
-                k += 1
-            slot = slot + 1 if slot + 1 < window else 0
+        k, waiting = rows.start[top], 0
+        for y in range(top, min(top + BAND_ROWS, height)):
+            last, start = rows.start[y + 1], 0
+            slot, offset = first_step // TILE_STEPS % slots, first_step % TILE_STEPS
+            while start < steps:
+                end = min(start + TILE_STEPS - offset, steps)
+                _remember(past, spikes, y, start, end, slot, offset)
+                while k < last and item(rows.step, k) < end:
+                    ahead = min(k + FETCH_AHEAD, len(values) - 1)
+                    coming = (y + (ahead >= last)) * row_tiles + item(rows.x, ahead)
+                    pixels, listed = (y * row_tiles + item(rows.x, k), coming), item(batch.starts, waiting)
+                    view = (item(rows.step, k) - start + offset) * 2 * slots + slots - 1 - slot
+                    count = _list_taps(past, tables, pixels, item(rows.p, k), view, batch.taps, listed)
+                    k, waiting = k + 1, waiting + 1
+                    store(batch.starts, waiting, count)
+                    if waiting == BATCH_EVENTS:
+                        _evaluate(tables, batch, rows, k - waiting, waiting, values)
+                        waiting = 0
+                start, slot, offset = end, slot + 1 if slot + 1 < slots else 0, 0
+        _evaluate(tables, batch, rows, k - waiting, waiting, values)
 
 
 def _padded(array: NDArray[Any], lanes: int, dtype: type) -> NDArray[Any]:
@@ -180,36 +206,42 @@ def _padded(array: NDArray[Any], lanes: int, dtype: type) -> NDArray[Any]:
     return padded
 
 
+def _tables(readout: Readout, words: int, slots: int) -> _Tables:
+    polarities, window, channels, width = readout.kernel.shape
+    whole = np.pad(readout.kernel[:, ::-1], ((0, 0), (0, 0), (0, words * WORD_BITS - channels), (0, 0)))
+    taps = whole.reshape(polarities, window, words, WORD_BITS, width).swapaxes(1, 2).reshape(-1, width)
+    tiles_back = (slots - 1 - np.arange(2 * slots)) % slots
+    first_age = np.arange(TILE_STEPS)[:, None] + TILE_STEPS * tiles_back
+    age = first_age[..., None] - np.arange(TILE_STEPS)
+    return _Tables(
+        _padded(np.pad(taps, ((0, 1), (0, 0))), SUM_LANES, np.int16),
+        window * WORD_BITS,
+        _padded(readout.bias, SUM_LANES, np.int32),
+        _padded(readout.mix / READOUT_ONE, MIX_LANES, np.float32),
+        np.where((age >= 0) & (age < window), 0xFFFF, 0).astype(np.uint16).view(np.int64)[..., 0].copy(),
+        ((window - 1 - first_age) * WORD_BITS).astype(np.int32),
+    )
+
+
 class ReadoutFilter:
     def __init__(self, readout: Readout, shape: Shape, threads: int = 1) -> None:
-        self._window, self._outputs, self._threads = readout.kernel.shape[1], readout.mix.shape[1], threads
-        self._tables = _Tables(
-            _padded(readout.kernel, SUM_LANES, np.int16),
-            _padded(readout.bias, SUM_LANES, np.int32),
-            _padded(readout.mix / READOUT_ONE, MIX_LANES, np.float32),
-            _BIT_PLACES,
-            _BIT_COUNTS,
-        )
-        self._past = _Past(
-            aligned_zeros(raster_shape(shape, self._window), np.uint16),
-            aligned_zeros(raster_shape(shape, -(-self._window // 64)), np.int64),
-        )
+        height, _, words, pitch = raster_shape(shape, 1)
+        self._slots = -(-(readout.kernel.shape[1] - 1) // TILE_STEPS) + 1
+        self._tables, self._outputs = _tables(readout, words, self._slots), readout.mix.shape[1]
+        self._past = aligned_zeros((height, words, self._slots, pitch), np.int64)
+        self._threads, self._values = threads, Room(np.int32)
         self._next_step: int | None = None
-
-    def _pass_silence(self, first_step: int, end_step: int) -> None:
-        silent = np.zeros(64 * self._past.occupied.shape[1], bool)
-        silent[np.arange(max(first_step, end_step - self._window), end_step) % self._window] = True
-        self._past.occupied[:] &= ~np.packbits(silent, bitorder="little").view(np.int64)[:, None, None]
 
     def read(self, rows: Rows, spikes: Raster, first_step: int) -> Integers:
         """The readout, in 1024ths, of events that are decoded at step `first_step + rows.step`.
 
-        Steps left out since the last call had no spikes.
+        Steps left out since the last call had no spikes. The result is valid until the next call.
         """
         if self._next_step is not None and first_step > self._next_step:
-            self._pass_silence(self._next_step, first_step)
+            silent = range(-(-self._next_step // TILE_STEPS), first_step // TILE_STEPS + 1)[-self._slots :]
+            self._past[:, :, [tile % self._slots for tile in silent]] = 0
         self._next_step = first_step + spikes.shape[1]
-        values = np.empty((len(rows.x), self._outputs), np.int32)
-        arguments = (rows, spikes, self._past, first_step % self._window, self._tables, values)
+        values: Integers = self._values.shaped(len(rows.x), self._outputs)
+        arguments = (rows, spikes, self._past, first_step, self._tables, values)
         share_work(lambda _, tickets: _read(*arguments, tickets), rows.threads(self._threads))
         return values

@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lava_esr.backends.cpu import CpuLayer, weight_table
-from lava_esr.backends.cpu_kernels import LANES
+from lava_esr.backends.cpu import CpuLayer
+from lava_esr.backends.cpu_synapses import LANES, make_inbox, weight_table
 from lava_esr.errors import InputError
+from lava_esr.memory import aligned_empty
 from lava_esr.network.layers import DECAY_ONE, Conv, Integers, Shape
 from lava_esr.network.raster import Raster
-from lava_esr.simd import aligned_empty
 from lava_esr.training import gradient_kernels as kernels
 from lava_esr.training.slayer import WEIGHT_SCALE, slayer, to_layer, weight_of
 
@@ -89,7 +89,7 @@ class _Pass(torch.autograd.Function):
     ) -> Any:
         steps, layers, voltages = rasters[0].shape[1], [], []
         for index, conv in enumerate(chain.layers):
-            layer = CpuLayer(conv, shape, counts=index == 0)
+            layer = CpuLayer(conv, shape, counts=index == 0, probe=True)
             shape, words = layer.shape, len(layer.synapses.weights)
             layers.append(layer)
             voltages.append(
@@ -116,7 +116,7 @@ class _Pass(torch.autograd.Function):
             kernels.neuron_gradient(grad_spikes, voltage, grad_sums, synapses.margin, constants)
             grad_table = aligned_empty(synapses.weights.shape, np.float32)
             grad_table[:] = 0
-            kernels.weight_gradient(rasters[index], synapses, grad_sums, grad_table)
+            kernels.weight_gradient(rasters[index], synapses, make_inbox(synapses, 1), grad_sums, grad_table)
             shape = chain.layers[index].weight.shape
             factor, source = _table_map(shape, index == 0)
             grads.append(

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from lava_esr.backends.cpu_kernels import LANES
+from lava_esr.backends.cpu_synapses import LANES
 from lava_esr.errors import needs_extra
 from lava_esr.network.layers import DECAY_ONE, Conv, Shape
 from lava_esr.network.raster import Raster, pack_spikes, unpack_counts

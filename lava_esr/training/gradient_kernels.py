@@ -7,11 +7,12 @@ input sums have the same axes, but with the margins of the back end's row of sum
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.backends.cpu_kernels import LANES, Synapses, list_spikes
+from lava_esr.backends.cpu_synapses import LANES, RUN_STEPS, Inbox, Synapses, receive_row, spike_at
 from lava_esr.network.layers import Integers
 from lava_esr.network.raster import Raster
-from lava_esr.network.readout import Rows
+from lava_esr.network.rows import Rows
 from lava_esr.simd import (
+    count_bits,
     exp_negative,
     full,
     item,
@@ -46,10 +47,7 @@ def spike_field(spikes: Raster, field: Field) -> None:
 def count_spikes(spikes: Raster) -> int:
     total = 0
     for word in spikes.reshape(-1):
-        bits = word - (word >> 1 & 0x5555)
-        bits = (bits & 0x3333) + (bits >> 2 & 0x3333)
-        bits = (bits + (bits >> 4)) & 0x0F0F
-        total += (bits + (bits >> 8)) & 0x1F
+        total += count_bits(word)
     return total
 
 
@@ -89,28 +87,28 @@ def neuron_gradient(
 
 
 @kernel
-def weight_gradient(source: Raster, synapses: Synapses, grad_sums: Field, grad_table: Field) -> None:
+def weight_gradient(
+    source: Raster, synapses: Synapses, inbox: Inbox, grad_sums: Field, grad_table: Field
+) -> None:
     """Each input spike collects the gradients of the sums that it was added to."""
     height, steps, _, pitch = source.shape
-    words, kernel_rows, _, bits, taps, _ = grad_table.shape
-    run_steps = 16
+    words, kernel_rows, _, _, taps, _ = grad_table.shape
     silence = np.zeros((height, 1, source.shape[2], pitch), np.uint16)
-    found = np.empty((run_steps * len(synapses.phase) * bits, 2), np.int32)
-    reached = np.empty(synapses.row_pixels, np.uint8)
     for row in range(height):
-        for start in range(0, steps, run_steps):
-            count = list_spikes(
-                source, silence, row, start, min(run_steps, steps - start), synapses, found, reached
-            )
+        for start in range(0, steps, RUN_STEPS):
+            run_steps = min(RUN_STEPS, steps - start)
+            receive_row(source, silence, row, start, run_steps, synapses, inbox, 0)
             for kernel_row in range(kernel_rows):
                 y = row + synapses.row_padding - kernel_row
                 for word in range(words if 0 <= y < height else 0):
                     sums, table = grad_sums[y, word, start:], grad_table[word, kernel_row]
-                    for spike in range(count):
-                        target, weight = item(found, 2 * spike), item(found, 2 * spike + 1)
-                        for lane in range(0, taps * LANES, LANES):
-                            total = load(table, weight + lane, LANES) + load(sums, target + lane, LANES)
-                            store(table, weight + lane, total)
+                    for t in range(run_steps):
+                        for index in range(item(inbox.starts, t), item(inbox.starts, t + 1)):
+                            pixel, weight = spike_at(inbox.spikes, index)
+                            target = (t * synapses.row_pixels + pixel) * LANES
+                            for lane in range(0, taps * LANES, LANES):
+                                total = load(table, weight + lane, LANES) + load(sums, target + lane, LANES)
+                                store(table, weight + lane, total)
 
 
 @kernel

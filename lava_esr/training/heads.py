@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lava_esr.backends.cpu_kernels import LANES
+from lava_esr.backends.cpu_synapses import LANES
 from lava_esr.errors import InputError
 from lava_esr.evaluation.metrics import BLOCK_US, CHANGE_WINDOWS_US, VOXEL_US
 from lava_esr.events.array import Events
@@ -21,7 +21,8 @@ from lava_esr.network.model import (
     Readout,
     Split,
 )
-from lava_esr.network.readout import ReadoutFilter, Rows
+from lava_esr.network.readout import ReadoutFilter
+from lava_esr.network.rows import Rows
 from lava_esr.training.data import Sample
 from lava_esr.training.fast import Activity
 from lava_esr.training.gradient_kernels import readout_gradient, window_error

@@ -18,7 +18,7 @@ from tests.hardware.support import conv, model_of, random_counts, random_recordi
 def agree(network, runs, density=0.1):
     """Spikes and states equal the cpu engine's after each run. Gives the back end."""
     random, fired = np.random.default_rng(1), False
-    cpu, gpu = CpuBackend(network, 1), cuda.CudaBackend(network)
+    cpu, gpu = CpuBackend(network, 1, probe=True), cuda.CudaBackend(network)
     for steps in runs:
         counts = random_counts(random, network, steps, density)
         expected = cpu.run(counts)

@@ -36,10 +36,11 @@ def by_the_equations(network, spikes):
 @settings(max_examples=120)
 def test_spikes_and_state_follow_the_equations_in_any_pieces(seed):
     random = np.random.default_rng(seed)
-    shape = source = tuple(random.integers((1, 5, 5), (5, 10, 40)).tolist())
+    shape = source = tuple(random.integers((1, 5, 5), (5, 10, 80)).tolist())
     layers = []
     for _ in range(random.integers(1, 4)):
         decays = random.choice([0, 1, 40, 1000, 3000, 4096], 2).tolist()
+        decays[0] = 4096 if random.random() < 0.5 else decays[0]
         neuron, outputs = (
             Neuron(int(random.choice([0, 2, 64, 300, 5000, 100_000])), *decays),
             random.integers(1, 20),
@@ -55,13 +56,29 @@ def test_spikes_and_state_follow_the_equations_in_any_pieces(seed):
     counts = (random.random((60, *shape)) < random.choice([0.001, 0.02, 0.5])) * random.integers(
         1, random.choice([2, 8, 256]), (60, *shape)
     )
-    backend, pieces = CpuBackend(network), []
+    backend, pieces = CpuBackend(network, probe=random.random() < 0.3), []
     for piece in np.split(counts, np.unique(random.integers(1, 60, 3))):
         rasters = backend.run_layers(pack_counts(piece))
         pieces.append([unpack_spikes(*each) for each in zip(rasters, network.shapes[1:], strict=True)])
-    for index, (spikes, *state) in enumerate(by_the_equations(network, counts)):
+    for index, (spikes, u, v) in enumerate(by_the_equations(network, counts)):
+        state = u * (not backend.layers[index].neurons.leaky), v
         np.testing.assert_array_equal(np.concatenate([piece[index] for piece in pieces]), spikes)
         np.testing.assert_array_equal(backend.layers[index].state(), state)
+
+
+@pytest.mark.parametrize("count", [1, 4, 30, 255])
+def test_a_hot_pixel_is_exact_as_its_voltage_falls_through_every_range_and_fades(count):
+    weight = 2 * np.random.default_rng(0).integers(-128, 20, (16, 2, 3, 3), np.int32)
+    network = Network((2, 3, 70), (Conv(weight, Neuron(32, 4096, 410), (1, 1)),), 8)
+    counts = np.zeros((260, 2, 3, 70), int)
+    counts[:70, :, 1, 63] = counts[100:102, 0, 1, 65] = count
+    backend = CpuBackend(network)
+    for end in range(20, 261, 20):
+        ((spikes, _, v),) = by_the_equations(network, counts[:end])
+        raster = backend.run(pack_counts(counts[end - 20 : end]))
+        np.testing.assert_array_equal(unpack_spikes(raster, network.shapes[1]), spikes[-20:])
+        np.testing.assert_array_equal(backend.layers[0].state()[1], v)
+    assert backend.at_rest
 
 
 def two_layers(height, width):

@@ -32,13 +32,13 @@ def folder():
 def reset_in_turn(engine, step, period=RESET_STEPS):
     """Intel clears each layer once a period, one step after the layer before it."""
     for layer in engine.layers[step % period :][:1]:
-        layer.neurons.state[:] = 0
+        layer.neurons.current[:] = layer.neurons.voltage[:] = 0
 
 
 def with_picture(folder, layers=None):
     network = load_network(folder / "network.net")
     picture = replace(network.layers[0], bias=np.load(folder / "image.npy").T)
-    return CpuBackend(replace(network, layers=(picture, *network.layers[1:layers])))
+    return CpuBackend(replace(network, layers=(picture, *network.layers[1:layers])), probe=True)
 
 
 def test_stored_spikes_and_states_are_reproduced(folder):

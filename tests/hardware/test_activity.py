@@ -47,7 +47,7 @@ def test_counts_are_exact_and_every_core_is_within_its_limits(strided, limits):
         random_counts(random, network, steps),
         network.shapes,
     )
-    layers, engine = place(network, chip), CpuBackend(network)
+    layers, engine = place(network, chip), CpuBackend(network, probe=True)
     (activity,) = ActivityCounter(network, [layers]).run(counts)
 
     dense = [unpack_counts(counts, shapes[0]) > 0, *map(unpack_spikes, engine.run_layers(counts), shapes[1:])]
