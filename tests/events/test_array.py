@@ -62,6 +62,29 @@ def test_bad_events_are_refused_with_the_cause(array, cause):
         as_events(array, SIZE)
 
 
+@given(
+    st.lists(st.integers(-2000, 2000) | st.integers(-(10**12), 10**12), min_size=1, max_size=40),
+    st.integers(-(10**15), 10**15),
+)
+def test_times_are_rounded_to_the_nearest_microsecond(times, offset_us):
+    t, zeros = np.array(times), np.zeros(len(times), np.int64)
+
+    def packed(t, unit_us):
+        return (
+            from_columns((t, zeros, zeros, zeros), SIZE, unit_us, offset_us).events["t"] - offset_us
+        ).tolist()
+
+    assert packed(t, 1e-3) == [(time + 500) // 1000 for time in times]
+    assert packed(t, 1000) == [time * 1000 for time in times]
+    assert packed(t / 1e6, 10**6) == times
+
+
+@pytest.mark.parametrize("t", [np.nan, 1e13, -(10**13), 1 << 58])
+def test_a_time_that_overflows_in_microseconds_is_refused(t):
+    with pytest.raises(InputError, match="unit of t"):
+        from_columns([np.array([t]), *np.zeros((3, 1), np.int64)], SIZE, 10**6)
+
+
 def planted(events, faults):
     for place, name, value in faults:
         events[name][place % len(events)] = value

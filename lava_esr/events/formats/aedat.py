@@ -11,6 +11,7 @@ from numba import int64
 from lava_esr.errors import InputError
 from lava_esr.events.array import Events, Size
 from lava_esr.events.formats.binary import (
+    MAX_PACKET_BYTES,
     State,
     Words,
     decode,
@@ -47,7 +48,6 @@ HEADER_LINE = re.compile(rb"#[^\x00-\x08]*\n")
 LAST_HEADER_LINES = (b"#End Of ASCII Header", b"#!END-HEADER")
 PACKET_HEADER = struct.Struct("<HHIIIIII")
 POLARITY_PACKET = 1
-MAX_PACKET_BYTES = 1 << 28
 
 
 def open_source(path: Path, hints: Hints) -> Source:

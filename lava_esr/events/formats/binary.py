@@ -15,6 +15,8 @@ from lava_esr.events.formats.source import DamagedFileError, FormatLimitError
 Words = NDArray[Any]
 State = NDArray[np.int64]
 
+MAX_PACKET_BYTES = 1 << 28
+
 # A decoder turns words into events until either runs out. It returns the words used and the events made,
 # and keeps in `state` what the next call needs. It stops early, having used nothing, at an invalid word.
 Decoder = Callable[[Words, State, Events], tuple[int, int]]

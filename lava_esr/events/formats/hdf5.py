@@ -46,10 +46,12 @@ def open_source(path: Path, hints: Hints) -> Source:
 
 
 def _attributes(prefix: str, item: Any) -> Iterator[tuple[str, Array]]:
-    if h5py.h5a.get_num_attrs(item):
-        attributes = h5py.HLObject(item).attrs
-        for key in set(attributes).intersection(ATTRIBUTES):
-            yield prefix + key, np.asarray(attributes[key])
+    for index in range(h5py.h5a.get_num_attrs(item)):
+        attribute = h5py.h5a.open(item, index=index)
+        key = attribute.name.decode(errors="replace")
+        if key in ATTRIBUTES and attribute.shape in ((), (1,), (1, 1)):
+            attribute.read(value := np.zeros(attribute.shape, attribute.dtype))
+            yield prefix + key, value
 
 
 def _array(file: h5py.File, name: bytes, dataset: h5py.h5d.DatasetID, file_for: FileForRun) -> Array | None:

@@ -85,10 +85,13 @@ class _Elements:
             yield path, self._numbers(next(parts), shape)
 
     def _numbers(self, data: _Element, shape: tuple[int, ...]) -> StoredArray:
-        dtype, count = np.dtype(self.order + NUMBER_TYPES[data.kind]), math.prod(shape)
-        if count * dtype.itemsize != data.end - data.start:
+        dtype = np.dtype(self.order + NUMBER_TYPES[data.kind])
+        array = StoredArray(
+            self.file_for, data.start, shape if all(shape) else (0,), dtype, fortran_order=True
+        )
+        if array.end != data.end:
             raise ValueError("an array's data does not match its shape")
-        return StoredArray(self.file_for, data.start, shape if count else (0,), dtype, fortran_order=True)
+        return array
 
 
 def open_source(path: Path, hints: Hints) -> Source:

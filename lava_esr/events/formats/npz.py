@@ -30,10 +30,15 @@ def open_source(path: Path, hints: Hints) -> Source:
             archive_for = file_per_thread(lambda: path.open("rb"), stack)
 
             def array(entry: zipfile.ZipInfo) -> StoredArray:
-                if entry.compress_type != zipfile.ZIP_STORED:
-                    return stored_array(cache(lambda run: stack.enter_context(archive.open(entry))), True)
-                member: Any = StoredMember(archive_for, entry)
-                return stored_array(lambda run: member)
+                if entry.compress_type == zipfile.ZIP_STORED:
+                    member: Any = StoredMember(archive_for, entry)
+                    found = stored_array(lambda run: member)
+                else:
+                    found = stored_array(cache(lambda run: stack.enter_context(archive.open(entry))), True)
+                # Bytes left unread would also leave the checksum unchecked.
+                if not found.dtype.hasobject and found.end != entry.file_size:
+                    raise ValueError(f"{entry.filename} is not as long as its header says")
+                return found
 
             entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
             yield {entry.filename.removesuffix(".npy"): array(entry) for entry in entries}

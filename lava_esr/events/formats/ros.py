@@ -135,8 +135,7 @@ def _decode(encoding: str, messages: Iterable[_Message]) -> Iterator[Events]:
 
 def _decode_timed(message: _Message) -> Iterator[Events]:
     """Decode a packet whose times count from its own `time_base`."""
-    state = new_state()
-    state[0] = (message.base_ns % (1 << 63) + 500) // 1000
+    state = new_state((message.base_ns % (1 << 63) + 500) // 1000)
     if message.encoding == "libcaer":
         yield from decode(decode_caer, joined([message.data], "<i8"), state)
     elif message.encoding == "libcaer_cmp":

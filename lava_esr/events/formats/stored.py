@@ -42,6 +42,10 @@ class StoredArray:
     fortran_order: bool = False
     sequential: bool = False
 
+    @property
+    def end(self) -> int:
+        return self.start + math.prod(self.shape) * self.dtype.itemsize
+
     def __getitem__(self, key: Any) -> NDArray[Any]:
         """Take `()`, a slice of rows, or `[:, columns]`."""
         if self.dtype.hasobject or self.dtype.itemsize > MAX_ITEM_BYTES:

@@ -109,6 +109,15 @@ def test_dsec(tmp_path):
     assert_same(read(tmp_path / "a.h5"), Recording(shifted(49_599_300_523).events, (640, 480)))
 
 
+@pytest.mark.parametrize("unit", ["ns", b"ns", np.bytes_("nanoseconds"), ["ns"]])
+def test_hdf5_attributes_state_the_unit_and_the_size(tmp_path, unit):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.update(columns(t=RECORDING["t"] * 1000))
+        file["t"].attrs["units"] = unit
+        file.attrs.update(width=np.uint16(400), height=[300.0], Width=h5py.Empty("i4"), notes=np.arange(9))
+    assert_same(read(tmp_path / "a.h5"), Recording(RECORDING.events, (400, 300)))
+
+
 def test_mvsec(tmp_path):
     recording = shifted(UNIX_US)
     with h5py.File(tmp_path / "a.hdf5", "w") as file:
