@@ -1,4 +1,4 @@
-"""Reading and writing event files. Each format has a module with `open_source` and `write`."""
+"""Reading and writing event files. A format's module has `open_source`, `write` or both."""
 
 import math
 import os

@@ -110,7 +110,8 @@ def write(path: Path, stream: EventStream) -> None:
                 file[f"events/{name}"] = column
         else:
             _write_chunks(file, takewhile(lambda _: raw.error is None, chain([first], blocks)))
-        file["events/t"].attrs["unit"] = "us"
+        # Of fixed length: HDF5 can loop for ever on damage to the heap that holds other strings.
+        file["events/t"].attrs["unit"] = np.bytes_("us")
     if raw.error:
         raise raw.error
 

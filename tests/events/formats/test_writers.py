@@ -102,6 +102,11 @@ def test_columns_do_not_depend_on_how_the_stream_is_cut(tmp_path, count):
         assert local_crc == archive.getinfo("t.npy").CRC.to_bytes(4, "little")
 
 
+def test_hdf5_has_no_string_heap_whose_damage_would_hang_the_library(tmp_path):
+    write(tmp_path / "a.h5", random_recording())
+    assert b"GCOL" not in (tmp_path / "a.h5").read_bytes()
+
+
 def test_a_silence_longer_than_the_buffer_survives_in_es(tmp_path):
     recording = Recording(make_events([126, 253, 10**8, 10**8 + 127], 1, 2, 1), (3, 4))
     write(tmp_path / "a.es", recording)
