@@ -13,29 +13,22 @@ from lava_esr.events.array import (
     Events,
     Recording,
     Size,
-    as_events,
     check_size,
     concatenate,
+    in_order,
     index_at,
     no_events,
-    sort_by_time,
 )
-from lava_esr.events.kernels import survey
+from lava_esr.events.backlog import Backlog
 from lava_esr.events.stream import EventStream
-from lava_esr.memory import Room
 from lava_esr.network import ModelLike, Split, load
-from lava_esr.network.decoding import make_decoder
-from lava_esr.network.encoding import encode
 from lava_esr.threads import thread_count
 from netx_models import DEFAULT
 
 SLAB_PIXEL_STEPS = 1 << 22  # a slab's rasters stay in the last-level cache
 SLAB_STEPS = (32, 512)
-
-
-def _in_order(packet: Any, size: Size) -> Events:
-    events = as_events(packet, size)
-    return events if survey(events, *size)[1] else sort_by_time(events)
+BULK_EVENTS = 1 << 15  # so large a packet is from a file, so its last steps may wait to fill a slab
+MAX_BACKLOG_EVENTS = 1 << 22  # beyond this, nothing waits for that
 
 
 def _joined(pieces: Iterable[Events]) -> Events:
@@ -61,87 +54,89 @@ class Upscaler:
     ) -> None:
         self.size, self.model = check_size(size), load(model)
         self.output_size, self.delay_us = self.model.output_size(self.size), self.model.delay_us
-        self._network, self._threads = self.model.network(self.size), thread_count(threads)
-        self.backend = (
-            backend if isinstance(backend, Backend) else open_backend(backend, self._network, threads, tile)
-        )
+        self._threads = thread_count(threads)
+        if not isinstance(backend, Backend):
+            backend = open_backend(backend, self.model.network(self.size), threads, tile)
+        self.backend, self._decoder = backend, backend.decoder(self.model, self.size, self._threads)
         self._slab_steps = int(np.clip(SLAB_PIXEL_STEPS // (size[0] * size[1]) // 16 * 16, *SLAB_STEPS))
-        self._counts = Room(np.uint16)
-        self._start_stream()
-
-    def _start_stream(self) -> None:
-        self._decoder = make_decoder(self.model, self.size, self._threads)
-        self._queue = no_events()  # every event that is not decoded yet
-        self._step: int | None = None  # the next step to run
-        self._flushed = False
+        self._backlog = Backlog()  # every event that is not decoded yet
+        self._step = 0  # the next to run
+        self._running = self._used = False  # a stream has begun; one has ended
 
     def push(self, packet: Any) -> Events:
         """Take events with fields t, x, y and p, and give the finer events that are ready."""
-        return _joined(self._take(packet))
+        if self._take(packet) == 0:
+            return no_events()
+        return _joined(self._run_until(self._newest_step))
 
     def stream(self, packets: Iterable[Any]) -> Iterator[Events]:
         """Push every packet and then flush, giving the finer events in pieces as they are made."""
         for packet in packets:
-            yield from self._take(packet)
+            if taken := self._take(packet):
+                end_step = self._newest_step
+                if taken >= BULK_EVENTS and len(self._backlog.events) < MAX_BACKLOG_EVENTS:
+                    end_step -= (end_step - self._step) % self._slab_steps
+                yield from self._run_until(end_step)
         yield from filter(len, [self.flush()])
-
-    def _take(self, packet: Any) -> Iterator[Events]:
-        events = _in_order(packet, self.size)
-        if len(events) == 0:
-            return
-        first_us, last_us = int(events[0]["t"]), int(events[-1]["t"])
-        if self._flushed:
-            self._settle()
-            self._start_stream()
-        if self._step is not None and first_us < self._step * self.model.step_us:
-            raise InputError(
-                f"an event at {first_us} µs came after the stream had reached "
-                f"{self._step * self.model.step_us} µs; push packets in time order, or flush() first"
-            )
-        overlaps = len(self._queue) > 0 and first_us < self._queue[-1]["t"]
-        self._queue = concatenate([self._queue, events])
-        if overlaps:
-            self._queue = sort_by_time(self._queue)
-        if self._step is None:
-            self._step = first_us // self.model.step_us
-        yield from self._run_until(last_us // self.model.step_us)
 
     def advance(self, t_us: int) -> Events:
         """Promise that no event before `t_us` will come, and give what that makes ready."""
-        return no_events() if self._flushed else _joined(self._run_until(t_us // self.model.step_us))
+        return _joined(self._run_until(t_us // self.model.step_us)) if self._running else no_events()
 
     def flush(self) -> Events:
         """End the stream, and give the remaining events. The next push starts a new stream."""
-        if self._step is None or self._flushed:
+        if not self._running:
             return no_events()
-        last_step = int(self._queue[-1]["t"]) // self.model.step_us if len(self._queue) else self._step
-        finer = list(self._run_until(last_step + self.model.delay_steps + 1))
+        finer = list(self._run_until(self._newest_step + self.model.delay_steps + 1))
         while self._decoder.spontaneous and not self.backend.at_rest:
             finer += self._run_until(self._step + SLAB_STEPS[0])
-        self._flushed = True
+        self._running, self._used = False, True
         return concatenate([*finer, self._decoder.flush()])
 
-    def _settle(self) -> None:
-        while not self.backend.at_rest:
-            self.backend.run(encode(no_events(), self._network, 0, SLAB_STEPS[0], self.model.step_us))
+    @property
+    def _newest_step(self) -> int:
+        waiting = self._backlog.events
+        return int(waiting[-1]["t"]) // self.model.step_us if len(waiting) else self._step
+
+    def _take(self, packet: Any) -> int:
+        """Add a packet to the backlog, and count its events."""
+        events = in_order(packet, self.size)
+        if len(events) == 0:
+            return 0
+        first_us, step_us = int(events[0]["t"]), self.model.step_us
+        if not self._running:
+            self._start_stream(first_us // step_us)
+        if first_us < self._step * step_us:
+            raise InputError(
+                f"an event at {first_us} µs came after the stream had reached "
+                f"{self._step * step_us} µs; push packets in time order, or flush() first"
+            )
+        self._backlog.add(events)
+        return len(events)
+
+    def _start_stream(self, step: int) -> None:
+        if self._used:
+            while not self.backend.at_rest:
+                self.backend.run_events(no_events(), 0, SLAB_STEPS[0], self.model.step_us)
+            self._decoder = self.backend.decoder(self.model, self.size, self._threads)
+        self._step, self._running = step, True
 
     def _run_until(self, end_step: int) -> Iterator[Events]:
         step_us, delay = self.model.step_us, self.model.delay_steps
-        while self._step is not None and self._step < end_step:
-            queue, step = self._queue, self._step
-            next_step = min(int(queue[0]["t"]) // step_us, end_step) if len(queue) else end_step
+        while self._step < end_step:
+            waiting, step = self._backlog.events, self._step
+            next_step = min(int(waiting[0]["t"]) // step_us, end_step) if len(waiting) else end_step
             if next_step > step and self._decoder.at_rest and self.backend.at_rest:
                 self._step = next_step
                 continue
             steps = min(end_step - step, self._slab_steps)
             first, last, decodable = (
-                index_at(queue, edge * step_us) for edge in (step, step + steps, step + steps - delay)
+                index_at(waiting, edge * step_us) for edge in (step, step + steps, step + steps - delay)
             )
-            spikes = self.backend.run(
-                encode(queue[first:last], self._network, step, steps, step_us, self._counts)
-            )
-            finer = self._decoder.decode(queue[:decodable], spikes, step - delay)
-            self._queue, self._step = queue[decodable:], step + steps
+            spikes = self.backend.run_events(waiting[first:last], step, steps, step_us)
+            finer = self._decoder.decode(waiting[:decodable], spikes, step - delay)
+            self._backlog.drop(decodable)
+            self._step = step + steps
             if len(finer):
                 yield finer
 
@@ -183,7 +178,7 @@ def upscale(
     if not isinstance(recording, Recording):
         raise InputError("upscale needs the sensor size; pass lava_esr.Recording(events, (width, height))")
     model, size = load(model), check_size(recording.size)
-    stream = EventStream.of(Recording(_in_order(recording.events, size), size))
+    stream = EventStream.of(Recording(in_order(recording.events, size), size))
     expected = len(recording) * (model.scale**2 + 1 if isinstance(model.decoding, Split) else 1)
     return upscale_stream(stream, model, backend, threads, tile).collect(expected)
 

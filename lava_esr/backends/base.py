@@ -2,12 +2,17 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from lava_esr.errors import InputError, ModelError
+from lava_esr.events.array import Events, Size
+from lava_esr.memory import Room
+from lava_esr.network.decoding import Decoder, make_decoder
+from lava_esr.network.encoding import encode
 from lava_esr.network.layers import Network
+from lava_esr.network.model import Model
 from lava_esr.network.raster import Raster, raster_shape
 
 MAX_NEURONS = 1 << 29
@@ -26,10 +31,18 @@ class Backend(ABC):
                 f"{MAX_NEURONS:,}; use a smaller sensor or model"
             )
         self.network = network
+        self._count_room = Room(np.uint16)
 
     @abstractmethod
     def run(self, counts: Raster) -> Raster:
         """Advance by the steps of `counts`, and give the last layer's spikes, valid until the next call."""
+
+    def run_events(self, events: Events, first_step: int, steps: int, step_us: int) -> Any:
+        """`encode` and `run`. A back end may leave the spikes where only its own `decoder` can read them."""
+        return self.run(encode(events, self.network, first_step, steps, step_us, self._count_room))
+
+    def decoder(self, model: Model, size: Size, threads: int) -> Decoder:
+        return make_decoder(model, size, threads)
 
     @property
     @abstractmethod

@@ -1,49 +1,39 @@
 """The `cuda` back end: Lava's fixed-point arithmetic, bit for bit, on an NVIDIA GPU through Triton.
 
-Only packed rasters cross the bus, through page-locked memory. State and hidden spikes stay on the GPU.
+State and hidden spikes stay on the GPU. So do counts and the last layer's spikes when it upscales.
 """
 
-import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.backends.base import Backend
-from lava_esr.errors import BackendError, needs_extra
+from lava_esr.errors import needs_extra
+from lava_esr.events.array import Events, Size
+from lava_esr.network.decoding import Decoder
 from lava_esr.network.layers import DECAY_ONE, STATE_SHIFT, Conv, Integers, Network, Shape, conv_shape
+from lava_esr.network.model import Model
 from lava_esr.network.raster import WORD_BITS, Raster, raster_shape
 
 with needs_extra("cuda"):
     import torch
     import triton
 
+    from lava_esr.backends.cuda_decoding import make_device_decoder
     from lava_esr.backends.cuda_kernels import run_layer
+    from lava_esr.backends.cuda_memory import DeviceEvents, download, find_device, memory_errors, upload
 
 LANES = WORD_BITS
 PIXELS = 64  # the rows of Hopper's smallest matrix instruction
 SLICE = 32  # the depth of an 8-bit one
 MAX_UNROLLED_SLICES = 10
-MIN_CAPABILITY = (8, 0)
 RUN_PIXEL_STEPS = 1 << 25  # bounds the hidden spikes of a launch: 512 MB for 16 channels
 MAX_RUN_STEPS = 256
-PIECE_WORDS = 1 << 22  # one piece crosses the bus while the next is staged
 
 
 def _round_up(value: int, unit: int) -> int:
     return -(-value // unit) * unit
-
-
-def _device() -> torch.device:
-    if not isinstance(run_layer, triton.JITFunction):  # TRITON_INTERPRET=1
-        return torch.device("cpu")
-    if not torch.cuda.is_available() or torch.version.cuda is None:
-        raise BackendError("the cuda back end found no NVIDIA GPU; check nvidia-smi, or use --backend cpu")
-    if torch.cuda.get_device_capability() < MIN_CAPABILITY:
-        raise BackendError("the cuda back end needs compute capability 8.0 or later; use --backend cpu")
-    return torch.device("cuda", torch.cuda.current_device())
 
 
 def signed_digits(values: NDArray[np.int64]) -> NDArray[np.int8]:
@@ -135,24 +125,13 @@ class CudaLayer:
         return current, voltage
 
 
-@contextmanager
-def _memory_errors() -> Iterator[None]:
-    try:
-        yield
-    except torch.cuda.OutOfMemoryError as error:
-        raise BackendError(
-            "the GPU is out of memory; use a smaller sensor or model, or --backend cpu"
-        ) from error
-
-
 class CudaBackend(Backend):
     def __init__(self, network: Network) -> None:
         super().__init__(network)
-        self._device, shapes = _device(), network.shapes
+        self._device, shapes = find_device(), network.shapes
         pixels = max(height * width * triton.cdiv(channels, LANES) for channels, height, width in shapes)
         self._run_steps = max(1, min(RUN_PIXEL_STEPS // pixels, MAX_RUN_STEPS))
-        self._locked: dict[str, torch.Tensor] = {}
-        with _memory_errors():
+        with memory_errors():
             self.layers = [
                 CudaLayer(
                     conv, shapes[i], self._run_steps, self._device, counts=i == 0, pack=i == len(shapes) - 2
@@ -160,41 +139,44 @@ class CudaBackend(Backend):
                 for i, conv in enumerate(network.convs)
             ]
 
-    def _host_buffer(self, name: str, size: int) -> torch.Tensor:
-        if name not in self._locked or len(self._locked[name]) < size:
-            self._locked[name] = torch.empty(size, dtype=torch.int16, pin_memory=self._device.type == "cuda")
-        return self._locked[name][:size]
-
-    def _upload(self, counts: Raster) -> torch.Tensor:
-        """The counts on the GPU, as (steps, height, width, words, 2 channels)."""
-        words = torch.from_numpy(np.require(counts, requirements=["C", "W"]).view(np.int16)).view(-1)
-        staged = self._host_buffer("counts", len(words))
-        uploaded = torch.empty_like(words, device=self._device)
-        for piece, locked, target in zip(
-            *(t.split(PIECE_WORDS) for t in (words, staged, uploaded)), strict=True
-        ):
-            target.copy_(locked.copy_(piece), non_blocking=True)
-        fields = uploaded.view(torch.int8).view(*counts.shape, 2)
-        return fields.permute(1, 0, 3, 2, 4)[:, :, : self.network.input_shape[2]]
-
-    def run(self, counts: Raster) -> Raster:
-        self.check(counts)
-        shape = raster_shape(self.layers[-1].shape, counts.shape[1])
-        with _memory_errors():
-            spikes = torch.zeros(shape, dtype=torch.int16, device=self._device)
-            runs = self._upload(counts).split(self._run_steps), spikes.swapaxes(0, 1).split(self._run_steps)
+    def _advance(self, counts: torch.Tensor) -> torch.Tensor:
+        """From counts of (steps, height, width, words, 2 channels) to a raster of spikes."""
+        shape = raster_shape(self.layers[-1].shape, len(counts))
+        spikes = torch.zeros(shape, dtype=torch.int16, device=self._device)
+        runs = counts.split(self._run_steps), spikes.swapaxes(0, 1).split(self._run_steps)
         for given, packed in zip(*runs, strict=True):
             inputs = [layer.inputs[1 : len(given) + 1] for layer in self.layers]
             inputs[0].unflatten(3, (-1, 2)).copy_(given)
             for layer, out in zip(self.layers, [*inputs[1:], packed], strict=True):
                 layer.run(out)
-        # This copy waits for the GPU, so the staged input is free again when the call returns.
-        downloaded = self._host_buffer("spikes", math.prod(shape)).view(shape).copy_(spikes)
-        return downloaded.numpy().view(np.uint16)
+        return spikes
+
+    @memory_errors()
+    def run(self, counts: Raster) -> Raster:
+        self.check(counts)
+        fields = upload(counts.view(np.int16), self._device).view(torch.int8).view(*counts.shape, 2)
+        spikes = self._advance(fields.permute(1, 0, 3, 2, 4)[:, :, : self.network.input_shape[2]])
+        return download(spikes).view(np.uint16)
+
+    @memory_errors()
+    def run_events(self, events: Events, first_step: int, steps: int, step_us: int) -> torch.Tensor:
+        """The events are counted on the GPU, and the spikes stay there."""
+        _, height, width = self.network.input_shape
+        counts = torch.zeros((steps, height, width, 1, 2), dtype=torch.uint8, device=self._device)
+        if len(events):
+            t, x, y, p = DeviceEvents.of(events, self._device)
+            inputs, totals = ((((t // step_us - first_step) * height + y) * width + x) * 2 + p).unique(
+                return_counts=True
+            )
+            counts.view(-1)[inputs] = totals.clamp(max=self.network.max_count).to(torch.uint8)
+        return self._advance(counts.view(torch.int8))
+
+    def decoder(self, model: Model, size: Size, threads: int) -> Decoder:
+        return make_device_decoder(model, size, threads, self._device)
 
     @property
     def at_rest(self) -> bool:
         return self.settling_steps is not None and all(layer.at_rest for layer in self.layers)
 
     def close(self) -> None:
-        self.layers, self._locked = [], {}
+        self.layers = []

@@ -12,7 +12,7 @@ from lava_esr.errors import InputError
 from lava_esr.evaluation import baselines
 from lava_esr.evaluation.metrics import CHANGE_WINDOWS_US, VOXEL_US, Overlay
 from lava_esr.evaluation.sharpness import Sharpness
-from lava_esr.events.array import Events, Recording, as_events, sort_by_time
+from lava_esr.events.array import Events, Recording, in_order
 from lava_esr.events.merge import first_per_voxel, merge_pixels, merged_size
 from lava_esr.events.scenes import Scene, random_scene
 from lava_esr.events.simulator import integrate_and_fire, random_sensor, simulate
@@ -178,7 +178,7 @@ def _usual_protocols(models: Sequence[Model]) -> list[Protocol]:
 
 def _checked(recording: Recording) -> Recording:
     """A caller's own array may have another layout, order or polarity sign, or leave the sensor."""
-    return Recording(sort_by_time(as_events(recording.events, recording.size)), recording.size)
+    return Recording(in_order(recording.events, recording.size), recording.size)
 
 
 def evaluate(

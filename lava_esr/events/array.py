@@ -77,6 +77,12 @@ def as_events(array: Any, size: Size) -> Events:
     return check_events(array, size)[0]
 
 
+def in_order(array: Any, size: Size) -> Events:
+    """`as_events`, sorted by time."""
+    events, ascending = check_events(array, size)
+    return events if ascending else sort_by_time(events)
+
+
 def check_events(array: Any, size: Size) -> tuple[Events, bool]:
     """`as_events`, and whether the times ascend."""
     array = np.asarray(array)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from lava_esr.backends import BACKENDS, BackendName
 from lava_esr.errors import BackendError, InputError, LavaEsrError
-from lava_esr.events.array import Recording, Size, as_events, concatenate, sort_by_time
+from lava_esr.events.array import Recording, Size, concatenate, in_order
 from lava_esr.events.stream import EventStream
 from lava_esr.hardware.chips import ChipLike, load_chips
 from lava_esr.hardware.costs import model_chips
@@ -51,7 +51,7 @@ def _first_events(source: Recording | EventStream) -> Recording:
     if not isinstance(source, Recording | EventStream):
         raise InputError("compare needs the sensor size; pass lava_esr.Recording(events, (width, height))")
     if isinstance(source, Recording):
-        return Recording(sort_by_time(as_events(source.events, source.size))[:MAX_EVENTS], source.size)
+        return Recording(in_order(source.events, source.size)[:MAX_EVENTS], source.size)
     chunks, room = [], MAX_EVENTS
     for chunk in source:
         chunks.append(chunk[:room])

@@ -1,6 +1,7 @@
 """From a network's spikes to finer events."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +20,8 @@ class Decoder(ABC):
     spontaneous = False  # it makes events from spikes alone, so the network must run on until it is at rest
 
     @abstractmethod
-    def decode(self, events: Events, spikes: Raster, first_step: int) -> Events:
-        """Decode the input steps from `first_step` on, from their events and the spikes a delay later."""
+    def decode(self, events: Events, spikes: Any, first_step: int) -> Events:
+        """Decode the input steps from `first_step` on, from their events and the raster a delay later."""
 
     @property
     def at_rest(self) -> bool:

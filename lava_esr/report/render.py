@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from lava_esr.errors import InputError, OutputError
-from lava_esr.events.array import Events, Recording, as_events, index_at, sort_by_time
+from lava_esr.events.array import Events, Recording, in_order, index_at
 from lava_esr.events.stream import EventStream
 from lava_esr.files import PathLike, atomic_output
 from lava_esr.report.sheet import PALETTE, Counts, Sheet, count_events
@@ -29,9 +29,7 @@ class _Windows:
 
     def __init__(self, source: Recording | EventStream) -> None:
         if isinstance(source, Recording):
-            source = EventStream.of(
-                Recording(sort_by_time(as_events(source.events, source.size)), source.size)
-            )
+            source = EventStream.of(Recording(in_order(source.events, source.size), source.size))
         self._size, self._chunks, self.is_blank = source.size, filter(len, source), True
         self._held: list[Events] = []
         self.first_us = int(self._held[0]["t"][0]) if self._pull() else None

@@ -8,11 +8,16 @@ import pytest
 
 from lava_esr.backends import cuda, cuda_kernels
 from lava_esr.backends.cpu import CpuBackend
+from lava_esr.backends.cuda_decoding import DeviceReadout
 from lava_esr.errors import BackendError
-from lava_esr.network import Input, Network, Neuron
+from lava_esr.events.array import Recording, concatenate
+from lava_esr.network import Input, Network, Neuron, load
 from lava_esr.network.raster import no_counts
-from lava_esr.upscaler import upscale
+from lava_esr.upscaler import Upscaler, upscale
 from tests.hardware.support import conv, model_of, random_counts, random_recording, strided_network
+from tests.helpers import random_model
+
+UNIX_US = 1_700_000_000_000_000
 
 
 def agree(network, runs, density=0.1):
@@ -33,7 +38,7 @@ def agree(network, runs, density=0.1):
 
 def spikes():
     random = np.random.default_rng(0)
-    cuda.MAX_RUN_STEPS, cuda.PIECE_WORDS = 3, 500
+    cuda.MAX_RUN_STEPS = 3
     agree(model_of((5, 20)).network((70, 2)), (1, 4))
     agree(strided_network(random), (5,))
     picture = Input(Neuron(25, 4096, 1024), random.integers(0, 70, (3, 2, 5), dtype=np.int32))
@@ -50,12 +55,36 @@ def spikes():
     gpu.run(no_counts(brief.input_shape, 2))
     assert gpu.at_rest
 
-    recording, model = random_recording((6, 2), 60, 5000), model_of((4,))
-    np.testing.assert_array_equal(upscale(recording, model, "cuda").events, upscale(recording, model).events)
+
+def events():
+    """Each design and the default model, with one-event packets, a hot pixel, silence and a second stream."""
+    brief = conv(np.random.default_rng(0), 2, 8, neuron=Neuron(5, 4096, 4096))
+    wide = replace(
+        random_model("split", scale=4, window=3),
+        layers=(conv(np.random.default_rng(0), 2, 20, neuron=brief.neuron),),
+    )
+    models = [
+        replace(wide, decoding=replace(wide.decoding, reach_us=700)),
+        model_of((4,)),
+        replace(random_model("direct"), layers=(brief,)),
+        load("camera"),
+    ]
+    for index, model in enumerate(models):
+        gap_us, given = 40_000 if index == 0 else 0, random_recording((5, 1), 90, 4000).events
+        given["t"][60:] += gap_us
+        given["x"][:20], given["p"][:20], given["t"] = 2, 1, given["t"] + UNIX_US
+        expected, upscaler = upscale(Recording(given, (5, 1)), model).events, Upscaler((5, 1), model, "cuda")
+        assert len(expected) > 20
+        for _ in range(2 if index == 0 else 1):
+            finer = concatenate(upscaler.stream(np.split(given, [1, 50, 51])))
+            np.testing.assert_array_equal(finer, expected)
 
 
 def megapixel():
     agree(model_of((16, 16, 16)).network((1280, 720)), (3, 40), density=0.02)
+    recording = random_recording((1280, 720), 2_000_000, 100_000)
+    for model in ("camera", "general"):
+        np.testing.assert_array_equal(*(upscale(recording, model, name).events for name in ("cuda", "cpu")))
 
 
 def refuses():
@@ -63,19 +92,15 @@ def refuses():
         upscale(random_recording(), model_of(), "cuda")
 
 
-def compile_for_h100(layer, out):
-    """The kernel as a launch would specialise it: pointers and strides are multiples of 16."""
+def compile_for_h100(kernel, arguments, constants):
+    """A kernel as a launch would specialise it: all but the last argument are multiples of 16."""
     import triton
     from triton.backends.compiler import GPUTarget
 
-    kernel, types = (
-        cuda_kernels.run_layer,
-        {"torch.int8": "*i8", "torch.int16": "*i16", "torch.int32": "*i32"},
-    )
-    arguments = [types[str(each.dtype)] if hasattr(each, "dtype") else "i32" for each in layer.arguments(out)]
-    signature = dict(zip(kernel.arg_names, arguments + ["constexpr"] * len(layer.constants), strict=True))
+    arguments = [f"*i{8 * each.itemsize}" if hasattr(each, "dtype") else "i32" for each in arguments]
+    signature = dict(zip(kernel.arg_names, arguments + ["constexpr"] * len(constants), strict=True))
     aligned = {(index,): [["tt.divisibility", 16]] for index in range(len(arguments) - 1)}
-    source = triton.compiler.ASTSource(kernel, signature, layer.constants, aligned)
+    source = triton.compiler.ASTSource(kernel, signature, constants, aligned)
     return triton.compile(source, target=GPUTarget("cuda", 90, 32))
 
 
@@ -87,10 +112,12 @@ def compiles():
         layer = cuda.CudaLayer(
             other.convs[index], other.shapes[index], 1, torch.device("cpu"), counts=index == 0, pack=index > 0
         )
-        compiled = compile_for_h100(
-            layer, torch.empty((1, 8, 32), dtype=torch.int16 if index else torch.int8)
-        )
+        out = torch.empty((1, 8, 32), dtype=torch.int16 if index else torch.int8)
+        compiled = compile_for_h100(cuda_kernels.run_layer, layer.arguments(out), layer.constants)
         assert compiled.asm["cubin"] and "s32.s8.s8" in compiled.asm["ptx"]
+    readout = DeviceReadout(load("general").decoding.readout, (32, 1, 1280), 1000, torch.device("cpu"))
+    arguments = [*(np.empty(0, kind) for kind in ("i2", "i8", "i8", "i4", "i4")), 0]
+    assert compile_for_h100(cuda_kernels.add_taps, arguments, readout.constants).asm["cubin"]
 
 
 if __name__ == "__main__":

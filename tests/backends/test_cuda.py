@@ -30,16 +30,21 @@ def test_the_interpreter_gives_the_cpu_engines_spikes_and_states():
     check("spikes", TRITON_INTERPRET="1")
 
 
-def test_a_gpu_gives_the_cpu_engines_spikes_and_states():
+def test_the_interpreter_gives_the_cpu_engines_events():
+    check("events", TRITON_INTERPRET="1")
+
+
+def test_a_gpu_gives_the_cpu_engines_spikes_states_and_events():
     import torch
 
     if not torch.cuda.is_available():
         pytest.skip("needs an NVIDIA GPU")
     check("spikes")
+    check("events")
     check("megapixel")
 
 
-def test_the_kernel_compiles_to_an_h100s_integer_matrix_instructions(tmp_path):
+def test_the_kernels_compile_for_an_h100_with_its_integer_matrix_instructions(tmp_path):
     check("compiles", TRITON_CACHE_DIR=str(tmp_path))
 
 
