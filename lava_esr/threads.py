@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from lava_esr.errors import InputError
 
 Tickets = NDArray[np.int64]
+MIN_BAND_ROWS = 3
 
 
 def thread_count(threads: int | None) -> int:
@@ -43,6 +44,16 @@ def share_work(work: Callable[[int, Tickets], object], threads: int) -> None:
             wait(started)
     for other in started:
         other.result()
+
+
+@lru_cache
+def shrinking_bands(rows: int, threads: int) -> NDArray[np.int64]:
+    """The edges of bands to draw in turn: first wide, as each has a cost, then narrow, to end together."""
+    edges = [0]
+    while left := rows - edges[-1]:
+        share = left if threads == 1 else max(MIN_BAND_ROWS, left // (2 * threads))
+        edges.append(edges[-1] + min(left, share))
+    return np.array(edges)
 
 
 @contextmanager

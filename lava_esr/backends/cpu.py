@@ -12,7 +12,7 @@ from lava_esr.backends.cpu_synapses import COPIED, FLAGS, LANES, Synapses, make_
 from lava_esr.memory import Room, aligned_zeros
 from lava_esr.network.layers import DECAY_ONE, STATE_SHIFT, Conv, Integers, Network, Shape, conv_shape
 from lava_esr.network.raster import WORD_BITS, Raster, raster_shape
-from lava_esr.threads import share_work, thread_count
+from lava_esr.threads import share_work, shrinking_bands, thread_count
 
 MIN_THREAD_WORK = 1 << 16  # pixel steps that repay waking a thread
 
@@ -100,9 +100,9 @@ class CpuLayer:
             trace = np.empty((height, words, steps, 0, 0), np.int32)
         # Fetching the state costs as much as a few steps.
         threads = max(1, min(len(self._scratch), height * (steps + 4) * words * pitch // MIN_THREAD_WORK))
-        band_rows = height if threads == 1 else max(4, -(-height // (8 * threads)))
+        bands = shrinking_bands(height, threads)
         arguments = (source, self._before, self.synapses, self.neurons, out, trace)
-        share_work(lambda i, tickets: run_layer(*arguments, self._scratch[i], band_rows, tickets), threads)
+        share_work(lambda i, tickets: run_layer(*arguments, self._scratch[i], bands, tickets), threads)
         self._before[:] = source[:, -1:]
         return out
 

@@ -130,7 +130,7 @@ def _send(neurons: Neurons, row: _Row, fired: Raster, t: int) -> None:
         spikes = load(fired, row.margin + x, PITCH_WORDS) & load(neurons.on_sensor, x, PITCH_WORDS)
         store(row.out, row.first_out + t * words * pitch + x, spikes)
         store(fired, row.margin + x, full(np.uint16(0), PITCH_WORDS))
-        prefetch(row.voltage, row.voltage.size + (t * pitch + x) * LANES // RUN_STEPS)
+        prefetch(row.voltage, row.voltage.size + (t * pitch + x >> 1))  # a line a vector sent
         prefetch(row.coming, t * pitch + x)
 
 
@@ -177,52 +177,48 @@ def _run_in_full(neurons: Neurons, row: _Row, scratch: Scratch, busy: int) -> No
 
 
 @inline
-def _decay(voltage: Integers, pixels: int, keep: int, small: bool) -> None:
+def _reset_and_decay(voltage: Integers, pixels: int, threshold: int, keep: int, small: bool) -> None:
     for place in range(0, pixels * LANES, BLOCK):
         stay_rolled()
-        store(voltage, place, decayed(load(voltage, place, BLOCK), keep, small))
+        v = load(voltage, place, BLOCK)
+        store(voltage, place, where(v < threshold + 1, decayed(v, keep, small), 0))
 
 
 @inline
-def _fire(scratch: Scratch, place: int, pixel: int, threshold: int) -> Vector:
-    """Fire and reset a pixel's neurons, and give the magnitudes of their voltages before that."""
-    v = load(scratch.voltage, place, LANES)
-    store(scratch.fired, pixel, np.uint16(item(scratch.fired, pixel) | to_bits(v > threshold)))
-    store(scratch.voltage, place, where(v > threshold, 0, v))
-    return magnitude(v)
-
-
-@inline
-def _fire_reached(scratch: Scratch, count: int, taps: int, threshold: int, seen: Vector) -> Vector:
+def _add_and_fire(
+    scratch: Scratch, weights: Integers, count: int, taps: int, threshold: int, seen: Vector
+) -> Vector:
+    """A pixel is tested after each addition, and the last test stands. `seen` gains the magnitudes' bits."""
     for index in range(count):
         stay_rolled()
-        pixel, _ = spike_at(scratch.spikes, index)
+        pixel, weight = spike_at(scratch.spikes, index)
         place = item(scratch.places, pixel)
         for tap in range(taps):
-            seen = seen | _fire(scratch, place + tap * LANES, pixel + tap, threshold)
+            v = load(scratch.voltage, place + tap * LANES, LANES) + load(weights, weight + tap * LANES, LANES)
+            store(scratch.voltage, place + tap * LANES, v)
+            store(scratch.fired, pixel + tap, np.uint16(to_bits(v > threshold)))
+            seen = seen | magnitude(v)
     return seen
 
 
 @inline
 def _run_leaky(neurons: Neurons, row: _Row, scratch: Scratch, busy: int) -> bool:
-    """Add spikes straight to the voltages. The result holds only if this gives True: they stayed safe."""
-    voltage, taps = scratch.voltage, row.weights.shape[-2]
+    """Add spikes straight to the voltages. The result holds only if this gives True: they stayed safe.
+
+    A neuron that has fired is reset as the next step begins.
+    """
+    voltage, taps, threshold = scratch.voltage, row.weights.shape[-2], neurons.threshold
     seen = _gather(row.voltage, scratch.busy, busy, voltage)
     for t in range(len(row.out)):
         count = collect(scratch.inbox, row.sources, t, scratch.spikes)
         if _reaches(seen, SMALL):
-            _decay(voltage, busy, neurons.voltage_keep, False)
+            _reset_and_decay(voltage, busy, threshold, neurons.voltage_keep, False)
         else:
-            _decay(voltage, busy, neurons.voltage_keep, True)
-        add_spikes(voltage, scratch.places, row.weights, scratch.spikes, count)
-        if count * taps > busy:
-            for index in range(busy):
-                stay_rolled()
-                seen = seen | _fire(scratch, index * LANES, item(scratch.busy, index), neurons.threshold)
-        elif taps == 3:
-            seen = _fire_reached(scratch, count, 3, neurons.threshold, seen)
+            _reset_and_decay(voltage, busy, threshold, neurons.voltage_keep, True)
+        if taps == 3:  # with a constant, the loop over taps unrolls
+            seen = _add_and_fire(scratch, row.weights, count, 3, threshold, seen)
         else:
-            seen = _fire_reached(scratch, count, taps, neurons.threshold, seen)
+            seen = _add_and_fire(scratch, row.weights, count, taps, threshold, seen)
         _send(neurons, row, scratch.fired, t)
     return not _reaches(seen, SAFE)
 
@@ -275,6 +271,7 @@ def _run_row(neurons: Neurons, synapses: Synapses, row: _Row, scratch: Scratch) 
     for index in range(busy):
         stay_rolled()
         pixel, v = item(scratch.busy, index), load(scratch.voltage, index * LANES, LANES)
+        v = where(v > neurons.threshold, 0, v) if neurons.leaky else v
         store(row.voltage, pixel * LANES, v)
         size = magnitude(v)
         if not neurons.leaky:
@@ -295,23 +292,23 @@ def run_layer(
     out: Raster,
     trace: Integers,
     scratch: Scratch,
-    band_rows: int,
+    bands: NDArray[np.int64],
     tickets: Tickets,
 ) -> None:
-    """Fill `out` with a layer's spikes, drawing bands of rows until none is left.
+    """Fill `out` with a layer's spikes, drawing bands of rows, whose edges are `bands`, until none is left.
 
     `before` is the input of the step before the first. `trace`, unless its last axis is empty, gets v before
     each reset, as (rows, words, steps, row pixels, LANES).
     """
-    height, total_steps, words, pitch = out.shape
+    _, total_steps, words, pitch = out.shape
     kernel_rows, row_weights = synapses.weights.shape[1], synapses.weights[0, 0].size
     while True:
-        top = take_ticket(tickets) * band_rows
-        if top >= height:
+        band = take_ticket(tickets)
+        if band >= len(bands) - 1:
             return
         for start in range(0, total_steps, RUN_STEPS):
             end, received = min(start + RUN_STEPS, total_steps), 0
-            for y in range(top, min(top + band_rows, height)):
+            for y in range(bands[band], bands[band + 1]):
                 first, count = y * synapses.row_stride - synapses.row_padding, 0
                 for given in range(max(first, 0), min(first + kernel_rows, len(source))):
                     slot = given % kernel_rows

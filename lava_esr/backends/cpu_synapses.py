@@ -119,10 +119,11 @@ def receive_row(
         plane = before if sent < 0 else source
         for word in range(words):
             row, listed = ((y if sent < 0 else y * total_steps + sent) * words + word) * pitch, 0
-            for left in range(0, pitch, PITCH_WORDS):
-                listed = list_bits(
-                    to_bits(load(plane, row + left, PITCH_WORDS) != 0), left, inbox.columns, listed
-                )
+            for left in range(0, pitch, 2 * PITCH_WORDS):
+                columns = to_bits(load(plane, row + left, PITCH_WORDS) != 0)
+                if left + PITCH_WORDS < pitch:
+                    columns |= to_bits(load(plane, row + left + PITCH_WORDS, PITCH_WORDS) != 0) << PITCH_WORDS
+                listed = list_bits(columns, left, inbox.columns, listed)
             for index in range(listed):
                 stay_rolled()
                 x = item(inbox.columns, index)
