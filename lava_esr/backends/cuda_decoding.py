@@ -156,7 +156,7 @@ class DeviceDirectDecoder(DirectDecoder):
 def make_device_decoder(model: Model, size: Size, threads: int, device: torch.device) -> Decoder:
     match model.decoding:
         case Direct():
-            return DeviceDirectDecoder(model)
+            return DeviceDirectDecoder(model, threads)
         case Placed() as placed:
             return DevicePlacedDecoder(model, placed, size, threads, device)
         case Split() as split:

@@ -23,7 +23,7 @@ from lava_esr.events.array import Column, Recording, make_events
 from lava_esr.hardware.meters import MIN_METERED_S, meters_for
 from lava_esr.hardware.rows import REFERENCE, Row
 from lava_esr.hardware.workload import MAX_PACKET_STEPS, Workload
-from lava_esr.network.raster import Raster, no_counts
+from lava_esr.network.raster import count_spikes, no_counts
 from lava_esr.upscaler import Upscaler, upscale
 
 Figures = dict[str, Any]
@@ -48,10 +48,6 @@ class Pipeline:
         return workload.events(start - workload.delay_steps, stop - workload.delay_steps)["t"]
 
 
-def _ones(raster: Raster) -> int:
-    return int(np.unpackbits(raster[raster != 0].view(np.uint8)).sum())
-
-
 def _first_step(backend: Backend) -> None:
     backend.run(no_counts(backend.network.input_shape, 1))
 
@@ -63,7 +59,7 @@ def agreement(workload: Workload, backend: Backend, budget_s: float) -> Figures:
     for start, stop in workload.packets(budget_s):
         counts = workload.counts(start, stop)
         expected, spikes = reference.run(counts), backend.run(counts)
-        both, either = both + _ones(expected & spikes), either + _ones(expected | spikes)
+        both, either = both + count_spikes(expected & spikes), either + count_spikes(expected | spikes)
     return {"agreement": both / either if either else None, "compared_spikes": either}
 
 

@@ -7,10 +7,11 @@ from lava_esr.events.array import Events, Size, concatenate
 from lava_esr.network.layers import Integers
 from lava_esr.network.model import POLARITIES, READOUT_ONE
 from lava_esr.network.rows import Rows
-from lava_esr.simd import kernel, take_ticket
+from lava_esr.simd import kernel, prefetch, take_ticket
 from lava_esr.threads import Tickets, share_work
 
 Floats = NDArray[np.float32]
+FETCH_AHEAD = 8  # events
 
 # softplus(z) - max(z, 0) by |z|, as a table: it is fast, and the same on every machine.
 _BEND_SHIFT = 3
@@ -38,6 +39,11 @@ def _choose(
         if y >= len(credits):
             return
         for k in range(rows.start[y], rows.start[y + 1]):
+            ahead = min(k + FETCH_AHEAD, len(rows.x) - 1)
+            ahead_y = y + (ahead >= rows.start[y + 1])
+            coming = ahead_y * credits.shape[1] + POLARITIES * rows.x[ahead] + rows.p[ahead]
+            prefetch(credits, coming * cells)
+            prefetch(history, coming * 2)
             total = np.float32(0)
             for j in range(cells):
                 z = values[k, j]

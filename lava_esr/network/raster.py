@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.network.layers import Shape
+from lava_esr.simd import count_bits, kernel
 
 WORD_BITS = 16
 PITCH_WORDS = 32
@@ -29,6 +30,14 @@ def raster_shape(shape: Shape, steps: int, channels_per_word: int = WORD_BITS) -
 
 def no_counts(shape: Shape, steps: int) -> Raster:
     return np.zeros(raster_shape(shape, steps, 2), np.uint16)
+
+
+@kernel
+def count_spikes(spikes: Raster) -> int:
+    total = 0
+    for four_words in spikes.reshape(-1).view(np.int64):
+        total += count_bits(four_words)
+    return total
 
 
 def _fields(dense: NDArray[Any], channels_per_word: int) -> NDArray[np.uint8]:

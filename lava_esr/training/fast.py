@@ -17,7 +17,7 @@ from lava_esr.backends.cpu_synapses import LANES, make_inbox, weight_table
 from lava_esr.errors import InputError
 from lava_esr.memory import aligned_empty
 from lava_esr.network.layers import DECAY_ONE, Conv, Integers, Shape
-from lava_esr.network.raster import Raster
+from lava_esr.network.raster import Raster, count_spikes
 from lava_esr.training import gradient_kernels as kernels
 from lava_esr.training.slayer import WEIGHT_SCALE, slayer, to_layer, weight_of
 
@@ -99,9 +99,7 @@ class _Pass(torch.autograd.Function):
         field = aligned_empty((shape[1], words, steps, shape[2], LANES), np.float32)
         kernels.spike_field(rasters[-1], field)
         context.kept = chain, layers, list(rasters), voltages
-        return torch.from_numpy(field), torch.tensor(
-            [float(kernels.count_spikes(each)) for each in rasters[1:]]
-        )
+        return torch.from_numpy(field), torch.tensor([float(count_spikes(each)) for each in rasters[1:]])
 
     @staticmethod
     def backward(context: Any, grad_field: torch.Tensor, grad_totals: torch.Tensor) -> Any:

@@ -12,7 +12,6 @@ from lava_esr.network.layers import Integers
 from lava_esr.network.raster import Raster
 from lava_esr.network.rows import Rows
 from lava_esr.simd import (
-    count_bits,
     exp_negative,
     full,
     item,
@@ -41,14 +40,6 @@ def spike_field(spikes: Raster, field: Field) -> None:
                 row = ((y * words + word) * steps + t) * width
                 for x in range(width):
                     store(field, (row + x) * LANES, to_float(spikes[y, t, word, x] >> lane & 1))
-
-
-@kernel
-def count_spikes(spikes: Raster) -> int:
-    total = 0
-    for word in spikes.reshape(-1):
-        total += count_bits(word)
-    return total
 
 
 @kernel
