@@ -110,11 +110,11 @@ def _module(name: str) -> ModuleType:
 
 
 def _format_of(path: Path) -> str:
-    if is_ros2_bag(path):
-        return "ros"
     if not path.is_file():
+        if is_ros2_bag(path):
+            return "ros"
         raise InputError("it is a folder; give a file" if path.is_dir() else "no such file; check the name")
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         head = file.read(16)
     if not head:
         raise InputError("it is empty; check that it was copied whole")

@@ -58,9 +58,8 @@ def recording_of(path: Path, source: Source, hints: Hints) -> Recording:
     events, blocks = loaded
     stream = stream_of(path, source, hints, math.inf, blocks)
     chunks = list(stream)
-    in_place = all(
-        np.may_share_memory(chunk, events) for chunk in chunks
-    )  # none had to be sorted or unwrapped
+    # A chunk is elsewhere if it had to be sorted or unwrapped.
+    in_place = all(np.may_share_memory(chunk, events) for chunk in chunks)
     return Recording(events if in_place else concatenate(chunks), stream.size)
 
 

@@ -11,6 +11,7 @@ from lava_esr.events.clock import OnReset
 
 Chunks = Callable[[], Iterable[Events]]
 TimeUnit = Literal["s", "ms", "us", "ns"]
+_CHOICES = {"time_unit": get_args(TimeUnit), "origin": (0, 1), "on_reset": get_args(OnReset)}
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,7 @@ class Hints:
     salvage: bool = False
 
     def __post_init__(self) -> None:
-        choices = {"time_unit": get_args(TimeUnit), "origin": (0, 1), "on_reset": get_args(OnReset)}
-        for name, allowed in choices.items():
+        for name, allowed in _CHOICES.items():
             if getattr(self, name) not in (*allowed, getattr(Hints, name)):
                 raise InputError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}")
 
