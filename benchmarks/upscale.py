@@ -52,6 +52,7 @@ def arrays(model: Model, real: Recording | None) -> Rows:
         "346x260, 1 M events/s, noise": uniform_noise(2_000_000),
         **({"a real recording at 1 M events/s": at_rate(real, 2_000_000)} if real else {}),
         "640x480, 3 M events/s, edges": moving_edges(3_000_000, (640, 480), 3e6),
+        "1280x720, 1 M events/s, edges": moving_edges(1_000_000, (1280, 720)),
         "1280x720, 20 M events/s, edges": moving_edges(4_000_000, (1280, 720), 2e7),
     }
     for name, each in inputs.items():
