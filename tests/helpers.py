@@ -3,9 +3,11 @@
 import numpy as np
 
 from lava_esr.events.array import Recording, make_events
+from lava_esr.events.simulator import Sensor
 from lava_esr.network import Conv, Direct, Model, Neuron, Placed, Readout, Split
 
 DESIGNS = ("placed", "direct", "split")
+IDEAL = Sensor(mismatch=0, refractory_us=0, bandwidth_hz=0, noise_hz=0, hot_share=0)
 
 
 def random_recording(seed=0, size=(13, 9), events=3000, duration_us=150_000, start_us=0):

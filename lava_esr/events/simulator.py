@@ -50,9 +50,6 @@ class Sensor:
                 raise InputError(f"a sensor's {name} cannot be {value}; give from {low} to {high:,}")
 
 
-IDEAL = Sensor(mismatch=0, refractory_us=0, bandwidth_hz=0, noise_hz=0, hot_share=0)
-
-
 @kernel
 def _filter(before: Row, after: Row, memory: np.float32, level: Row, limits: Image) -> NDArray[np.bool_]:
     """Low-pass `after` in place, and tell which pixels are then a threshold away from their level."""

@@ -9,8 +9,8 @@ from lava_esr.evaluation.reconstruction import compare_pictures, ssim
 from lava_esr.evaluation.sharpness import Sharpness
 from lava_esr.events.array import no_events
 from lava_esr.events.scenes import demo_scene
-from lava_esr.events.simulator import IDEAL, simulate
-from tests.helpers import random_recording
+from lava_esr.events.simulator import simulate
+from tests.helpers import IDEAL, random_recording
 
 
 def dense(recording, bin_us):

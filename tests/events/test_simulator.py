@@ -14,12 +14,12 @@ from lava_esr.events.scenes import Layer, Scene, random_scene, read_photo, read_
 from lava_esr.events.simulated_files import simulate_files
 from lava_esr.events.simulator import (
     DARK_LEVEL,
-    IDEAL,
     Sensor,
     Simulator,
     integrate_and_fire,
     simulate,
 )
+from tests.helpers import IDEAL
 
 
 def ramp(rise=2.5, steps=10, size=(20, 20)):
