@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import lava_esr
-from benchmarks.streams import at_rate
+from benchmarks.streams import SIZE, at_rate
 from engram_host import EngramStage
 from engram_host.eye import look, wide_view
 from engram_host.graph import graph_frames
@@ -26,7 +26,7 @@ from lava_esr.processes.streams import Source, run_graph
 from lava_esr.processes.upscaling import FusedUpscaler
 from netx_models import DEFAULT
 
-SIZE, RATE_HZ, FRAME_US = (346, 260), 1e6, 33_333
+FRAME_US = 33_333
 
 
 def in_packets(recording: Recording, packet_us: int) -> EventStream:

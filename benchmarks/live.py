@@ -19,12 +19,11 @@ import time
 import numpy as np
 
 import lava_esr
-from benchmarks.streams import moving_edges
+from benchmarks.streams import SIZE, moving_edges
 from lava_esr.events.array import EVENT_DTYPE, concatenate, index_at
 from lava_esr.live.udp import UdpSink
 from netx_models import DEFAULT
 
-SIZE = (346, 260)
 TICK_US, LOOP_US, BIN_US = 500, 2_000_000, 50
 
 

@@ -15,11 +15,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import lava_esr
-from benchmarks.streams import moving_edges
+from benchmarks.streams import SIZE, moving_edges
 from lava_esr.events.array import Events, concatenate
 from netx_models import DEFAULT
 
-SIZE = (346, 260)
 LOOP_EVENTS = 500_000  # and as many µs
 
 

@@ -13,7 +13,7 @@ import netx_models
 from lava_esr.backends.cpu import CpuBackend
 from lava_esr.evaluation.datasets import open_recordings
 from lava_esr.evaluation.protocols import evaluate, make_pair, own_protocol
-from lava_esr.events.array import Recording, index_at
+from lava_esr.events.array import Recording, between
 from lava_esr.network import Model
 from lava_esr.network.encoding import encode
 from lava_esr.network.raster import unpack_counts, unpack_spikes
@@ -24,15 +24,15 @@ COUNTED_STEPS = 100
 def operations(model: Model, coarse: Recording) -> tuple[int, int, int]:
     """Events, synaptic operations and spikes in 100 steps from the middle event on."""
     network, first = model.network(coarse.size), int(coarse["t"][len(coarse) // 2]) // model.step_us
-    start, end = (index_at(coarse.events, step * model.step_us) for step in (first, first + COUNTED_STEPS))
-    counts = encode(coarse.events[start:end], network, first, COUNTED_STEPS, model.step_us)
+    events = between(coarse.events, first * model.step_us, (first + COUNTED_STEPS) * model.step_us)
+    counts = encode(events, network, first, COUNTED_STEPS, model.step_us)
     rasters = zip(CpuBackend(network).run_layers(counts), network.shapes[1:], strict=True)
     sent = [
         np.count_nonzero(each, axis=(0, 2, 3))
         for each in (unpack_counts(counts, network.input_shape), *(unpack_spikes(*each) for each in rasters))
     ]
     fan_outs = (np.count_nonzero(layer.weight, axis=(0, 2, 3)) for layer in model.layers)
-    return end - start, sum(map(np.dot, sent, fan_outs)), sum(map(np.sum, sent[1:]))
+    return len(events), sum(map(np.dot, sent, fan_outs)), sum(map(np.sum, sent[1:]))
 
 
 def main() -> None:

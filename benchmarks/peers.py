@@ -16,7 +16,7 @@ import torch
 
 import lava_esr
 from benchmarks.peers_nir import agreement
-from benchmarks.streams import moving_edges
+from benchmarks.streams import RATE_HZ, at_rate, moving_edges
 from lava_esr.backends.cpu import CpuBackend
 from lava_esr.hardware.workload import Workload
 from lava_esr.network import Network
@@ -24,7 +24,6 @@ from lava_esr.network.raster import unpack_counts, unpack_spikes
 from lava_esr.threads import thread_count
 from netx_models import DEFAULT
 
-SIZE, RATE_HZ = (346, 260), 1e6
 SLAB_STEPS, SLABS = 32, 16
 WARM_STEPS, TIMED_STEPS = 8, 16
 # Whether channels come last in memory, torch.compile is used, and convolutions are in bfloat16.
@@ -129,17 +128,6 @@ def run_engine(workload: Workload, threads: int, clock: Callable) -> float:
     return float(np.median(seconds[1:]))
 
 
-def at_the_rate(path: str | None, count: int) -> lava_esr.Recording:
-    if path is None:
-        return moving_edges(count, SIZE, RATE_HZ)
-    recording = lava_esr.read(path)
-    lap, index = np.divmod(np.arange(count), len(recording))
-    events = recording.events[index]
-    within = (events["t"] - recording["t"][0]) / (recording.duration_us + 1)
-    events["t"] = (lap + within) * len(recording) / RATE_HZ * 1e6
-    return lava_esr.Recording(events, recording.size)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("libraries", nargs="*", default=list(LIBRARIES))
@@ -153,8 +141,12 @@ def main() -> None:
     clock = time.process_time if threads == 1 else time.perf_counter
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # decaying states would otherwise slow the peers down
-    count = round(SLABS * SLAB_STEPS * model.step_us * RATE_HZ / 1e6)
-    workload = Workload.of(at_the_rate(options.recording, count), model)
+    duration_us = SLABS * SLAB_STEPS * model.step_us
+    if options.recording:
+        recording = at_rate(lava_esr.read(options.recording), duration_us)
+    else:
+        recording = moving_edges(round(duration_us * RATE_HZ / 1e6))
+    workload = Workload.of(recording, model)
     network, lead, steps = workload.network, len(model.layers), WARM_STEPS + TIMED_STEPS
     counts = unpack_counts(workload.counts(0, steps), network.input_shape)
     expected = unpack_spikes(CpuBackend(network).run(workload.counts(0, steps + lead)), network.shapes[-1])[

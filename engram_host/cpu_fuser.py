@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from engram_host.layers import CUES
 from engram_host.observations import Array
 from engram_host.synthesis import CONTEXT, LAYERS, Fuser, Network, Residual
-from lava_esr.memory import aligned_zeros
+from lava_esr.memory import aligned_copy, aligned_zeros
 from lava_esr.simd import (
     Vector,
     exp_negative,
@@ -45,9 +45,7 @@ def for_inference(network: nn.Module) -> Network:
 
 
 def _packed(values: Any) -> Array:
-    array = aligned_zeros(tuple(values.shape), np.float32)
-    array[:] = values.detach().numpy()
-    return array
+    return aligned_copy(values.detach().numpy(), np.float32)
 
 
 def _filters(block: Residual) -> list[tuple[Array, Array]]:

@@ -17,7 +17,7 @@ from engram_host.observations import Array, Box
 from engram_host.picture import Picture, to_ycc
 from engram_host.synthesis import BACKDROP, CARRIED, INSTANCES, RECENT, Inputs
 from engram_host.tracking import Tracker
-from lava_esr.threads import share_work
+from lava_esr.threads import map_on_threads
 
 CUT = 9.0  # the median error, in grey levels, at which no motion explains a frame
 NEVER = np.float32(1e4)  # the age, in frames, of a pixel that no glimpse has shown
@@ -159,5 +159,4 @@ class Scene:
 
 def _together(*jobs: Callable[[], None]) -> None:
     """Run jobs that write nothing in common, on as many threads as torch may use."""
-    waiting = iter(jobs)  # shared, so that each job goes to the first thread that is free
-    share_work(lambda *_: [job() for job in waiting], min(len(jobs), torch.get_num_threads()))
+    map_on_threads(lambda job: job(), jobs, torch.get_num_threads())

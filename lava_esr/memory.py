@@ -9,16 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def _aligned(allocate: Callable[..., Any], shape: tuple[int, ...], dtype: Any) -> Any:
-    """An array that starts on a cache line, so that no vector straddles two."""
+def _aligned(allocate: Callable[..., Any], shape: tuple[int, ...], dtype: Any, boundary: int = 64) -> Any:
+    """An array in whole units of `boundary` bytes: by default cache lines, which no vector straddles."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = allocate(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
+    raw = allocate(size + 2 * boundary, np.uint8)
+    start = -raw.ctypes.data % boundary
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
 aligned_zeros = partial(_aligned, np.zeros)
 aligned_empty = partial(_aligned, np.empty)
+
+
+def aligned_copy(array: NDArray[Any], dtype: type) -> NDArray[Any]:
+    copy: NDArray[Any] = aligned_empty(array.shape, dtype)
+    copy[:] = array
+    return copy
 
 
 class Room:

@@ -4,10 +4,11 @@ numba's own thread pools do not survive the fork with which Lava starts its work
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache, lru_cache
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,8 @@ from numpy.typing import NDArray
 from lava_esr.errors import InputError
 
 Tickets = NDArray[np.int64]
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 MIN_BAND_ROWS = 3
 
 
@@ -44,6 +47,20 @@ def share_work(work: Callable[[int, Tickets], object], threads: int) -> None:
             wait(started)
     for other in started:
         other.result()
+
+
+def map_on_threads(function: Callable[[Job], Result], jobs: Sequence[Job], threads: int) -> list[Result]:
+    """`function` of each job, in order. Each job goes to the first thread that is free."""
+    if (threads := min(threads, len(jobs))) < 2:
+        return [function(job) for job in jobs]
+    queue, results = enumerate(jobs), {}
+
+    def work(thread: int, tickets: Tickets) -> None:
+        for index, job in queue:
+            results[index] = function(job)
+
+    share_work(work, threads)
+    return [results[index] for index in range(len(jobs))]
 
 
 @lru_cache

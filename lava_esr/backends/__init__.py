@@ -14,6 +14,11 @@ BackendName = Literal["cpu", "cuda", "lava", "loihi"]
 BACKENDS: tuple[BackendName, ...] = get_args(BackendName)
 
 
+def check_backend(name: str) -> None:
+    if name not in BACKENDS:
+        raise InputError(f"there is no back end {name}; choose from {', '.join(BACKENDS)}")
+
+
 def open_backend(
     name: BackendName, network: "Network", threads: int | None = None, tile: "Size | None" = None
 ) -> "Backend":
@@ -21,8 +26,7 @@ def open_backend(
 
     `threads` applies to `cpu`. With `tile`, the sensor runs as overlapping tiles of that size.
     """
-    if name not in BACKENDS:
-        raise InputError(f"there is no back end {name}; choose from {', '.join(BACKENDS)}")
+    check_backend(name)
     if tile:
         from lava_esr.backends.tiled import TiledBackend
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.memory import aligned_zeros
+from lava_esr.memory import aligned_copy
 from lava_esr.network.layers import STATE_SHIFT, Conv, Integers, Shape
 from lava_esr.network.raster import PITCH_WORDS, WORD_BITS, Raster
 from lava_esr.simd import (
@@ -79,8 +79,7 @@ def weight_table(weight: NDArray[Any], column_stride: int, counts: bool) -> NDAr
 
 def make_synapses(conv: Conv, source: Shape, width: int, counts: bool) -> Synapses:
     table = weight_table(conv.weight.astype(np.int32) << STATE_SHIFT, conv.stride[1], counts)
-    weights = aligned_zeros(table.shape, np.int32)
-    weights[:] = table
+    weights = aligned_copy(table, np.int32)
     margin = table.shape[4] - 1
     first_pixel, phase = np.divmod(np.arange(source[2], dtype=np.int32) + conv.padding[1], conv.stride[1])
     row_pixels = -(-(margin + max(width, int(first_pixel[-1]) + 1)) // BLOCK_PIXELS) * BLOCK_PIXELS

@@ -12,7 +12,7 @@ import triton
 from lava_esr.backends.cuda_kernels import add_taps
 from lava_esr.backends.cuda_memory import DeviceEvents, download, memory_errors, upload
 from lava_esr.events.array import Events, Size, no_events
-from lava_esr.network.calendar_queue import Y_SHIFT
+from lava_esr.network.calendar_queue import address, cell_addresses, located
 from lava_esr.network.decoding import Decoder, DirectDecoder
 from lava_esr.network.layers import Shape
 from lava_esr.network.model import MAX_SPLIT, READOUT_ONE, Direct, Model, Placed, Readout, Split
@@ -84,9 +84,8 @@ class DeviceSplitDecoder(Decoder):
         self._readout = DeviceReadout(split.readout, model.network(size).shapes[-1], model.step_us, device)
         self._scale, self._step_us, self._device = model.scale, model.step_us, device
         self._reach_us, self._hold_us = split.reach_us, split.hold_us(model.step_us)
-        cell = torch.arange(model.scale**2, device=device)
-        self._cells = (cell // model.scale << Y_SHIFT) + (cell % model.scale << 1)
-        # What is held, sorted: times, and row, column and polarity as one integer.
+        self._cells = upload(cell_addresses(model.scale, 1), device)
+        # What is held, sorted: times and addresses.
         self._times = self._places = torch.empty(0, dtype=torch.int64, device=device)
         self._first_us: int | None = None
 
@@ -109,7 +108,7 @@ class DeviceSplitDecoder(Decoder):
         number = ((amount + 1) * (MAX_SPLIT / 2) + 0.5).int()
         moved_us = (shift * shift.abs() * self._reach_us).int() - ((number - 1) * self._step_us >> 1)
         event, cell, repeat = (number[..., None] > torch.arange(MAX_SPLIT, device=self._device)).nonzero().T
-        own = (given.y * self._scale << Y_SHIFT) + (given.x * self._scale << 1) + given.p
+        own = address(given.x * self._scale, given.y * self._scale, given.p)
         return given.t[event] + moved_us[event, cell] + repeat * self._step_us, own[event] + self._cells[cell]
 
     def _release(self, count: int) -> Events:
@@ -117,7 +116,7 @@ class DeviceSplitDecoder(Decoder):
             return no_events()
         times, places = self._times[:count].clamp(min=self._first_us), self._places[:count]
         self._times, self._places = self._times[count:], self._places[count:]
-        return DeviceEvents(times, places >> 1 & 0x3FFF, places >> Y_SHIFT, places & 1).download()
+        return DeviceEvents(times, *located(places)).download()
 
     @property
     def at_rest(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.events.array import EVENT_DTYPE, Events, Recording, make_events, no_events, sort_by_time
+from lava_esr.events.kernels import put
 from lava_esr.network.model import READOUT_ONE
 from lava_esr.network.placing import CreditRule
 from lava_esr.network.rows import Rows
@@ -25,9 +26,8 @@ def _emit(events: Events, numbers: NDArray[np.int16], scale: int) -> Events:
         for down in range(scale):
             for right in range(scale):
                 for _ in range(numbers[index, down * scale + right]):
-                    made = finer[count]
-                    made["t"], made["p"] = event["t"], event["p"]
-                    made["x"], made["y"] = event["x"] * scale + right, event["y"] * scale + down
+                    x, y = event["x"] * scale + right, event["y"] * scale + down
+                    put(finer, count, event["t"], x, y, event["p"])
                     count += 1
     return finer
 

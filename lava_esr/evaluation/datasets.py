@@ -11,7 +11,7 @@ import numpy as np
 
 from lava_esr.errors import InputError, needs_extra
 from lava_esr.evaluation.metrics import BLOCK_US
-from lava_esr.events.array import Recording, Size, index_at
+from lava_esr.events.array import Recording, Size, between
 from lava_esr.events.formats import find_recordings, is_ros2_bag, read
 from lava_esr.files import PathLike
 
@@ -90,8 +90,7 @@ class Recordings(Sequence[Recording]):
 
 
 def _between(recording: Recording, start_us: int, end_us: int) -> Recording:
-    events = recording.events
-    return Recording(events[index_at(events, start_us) : index_at(events, end_us)], recording.size)
+    return Recording(between(recording.events, start_us, end_us), recording.size)
 
 
 def _beginning(path: Path, duration_us: int, hints: dict[str, Any]) -> Iterator[Entry]:

@@ -58,9 +58,20 @@ def concatenate(chunks: Iterable[Events]) -> Events:
     return np.concatenate(parts).view(EVENT_DTYPE) if parts else no_events()
 
 
+def copy_into(room: Events, start: int, events: Events) -> int:
+    """Copy as bytes, like `concatenate`, to `room[start:]`, and give the index after the last."""
+    room[start : start + len(events)].view(np.uint8)[:] = np.ascontiguousarray(events).view(np.uint8)
+    return start + len(events)
+
+
 def index_at(events: Events, t_us: int) -> int:
     """The index of the first event at or after `t_us`. `np.searchsorted` would copy the whole column."""
     return bisect_left(events["t"], t_us)
+
+
+def between(events: Events, start_us: int, end_us: int) -> Events:
+    """A view of the sorted events from `start_us` on and before `end_us`."""
+    return events[index_at(events, start_us) : index_at(events, end_us)]
 
 
 def sort_by_time(events: Events) -> Events:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lava_esr.events.array import EVENT_DTYPE, Events, no_events, sort_by_time
+from lava_esr.events.array import EVENT_DTYPE, Events, copy_into, no_events, sort_by_time
 
 GROWTH = 3  # room for this many times what waits, so that few events are moved twice
 
@@ -24,14 +24,10 @@ class Backlog:
         if self._end + len(events) > len(self._room):
             if GROWTH * len(waiting) + len(events) > len(self._room):
                 self._room = np.empty(GROWTH * (len(waiting) + len(events)), EVENT_DTYPE)
-            self._start, self._end = 0, self._write(0, waiting)
-        self._end = self._write(self._end, events)
+            self._start, self._end = 0, copy_into(self._room, 0, waiting)
+        self._end = copy_into(self._room, self._end, events)
         if overlaps:
-            self._write(self._start, sort_by_time(self.events))
+            copy_into(self._room, self._start, sort_by_time(self.events))
 
     def drop(self, count: int) -> None:
         self._start += count
-
-    def _write(self, start: int, events: Events) -> int:
-        self._room[start : start + len(events)].view(np.uint8)[:] = events.view(np.uint8)
-        return start + len(events)

@@ -4,21 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
-from lava_esr.events.array import ANY_SENSOR, EVENT_DTYPE, Block, Events, as_events
+from lava_esr.events.array import ANY_SENSOR, EVENT_DTYPE, Block, Events, as_events, copy_into
 from lava_esr.events.kernels import extent_of
-from lava_esr.threads import Tickets, share_work, thread_count
+from lava_esr.memory import aligned_empty
+from lava_esr.threads import Job, Result, map_on_threads, thread_count
 
 BLOCK_EVENTS = 1 << 16  # small enough to stay in the cache between decoding and checking
 LOADED_EVENTS = 1 << 18  # with smaller blocks, threads lose more time at the interpreter lock than they gain
 MAX_THREADS = 4
 HUGE_PAGE_BYTES = 1 << 21
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 Fill = Callable[[int, Events], Block]  # (start, out) stores and surveys the events from number `start` on
 
 
@@ -26,7 +24,7 @@ def surveyed(events: Events) -> Block:
     """Refuse events that no sensor gives, and turn a polarity of -1 into 0 in place."""
     extent = extent_of(events)
     if not extent.fits(*ANY_SENSOR):
-        events.view(np.uint8)[:] = as_events(events, ANY_SENSOR).view(np.uint8)
+        copy_into(events, 0, as_events(events, ANY_SENSOR))
         extent = extent_of(events)
     return Block(events, extent)
 
@@ -35,26 +33,15 @@ def map_on_cores(
     function: Callable[[Job], Result], jobs: Sequence[Job], together: bool = True
 ) -> list[Result]:
     """`function` of each job, in order. Unless they may run `together`, this thread runs them all."""
-    if not together or len(jobs) < 2:
-        return [function(job) for job in jobs]
-    queue, results = enumerate(jobs), {}
-
-    def work(thread: int, tickets: Tickets) -> None:
-        for index, job in queue:
-            results[index] = function(job)
-
-    share_work(work, min(thread_count(None), len(jobs), MAX_THREADS))
-    return [results[index] for index in range(len(jobs))]
+    return map_on_threads(function, jobs, min(thread_count(None), MAX_THREADS) if together else 1)
 
 
 def _on_huge_pages(count: int) -> Events:
     """An empty array. The ragged ends of a large one would cost some hundred faults of small pages."""
-    size = count * EVENT_DTYPE.itemsize
-    if size < 8 * HUGE_PAGE_BYTES:
+    if count * EVENT_DTYPE.itemsize < 8 * HUGE_PAGE_BYTES:
         return np.empty(count, EVENT_DTYPE)
-    raw = np.empty(size + 2 * HUGE_PAGE_BYTES, np.uint8)
-    start = -raw.ctypes.data % HUGE_PAGE_BYTES
-    return raw[start : start + size].view(EVENT_DTYPE)
+    events: Events = aligned_empty((count,), EVENT_DTYPE, HUGE_PAGE_BYTES)
+    return events
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.errors import InputError
-from lava_esr.events.array import Block, Events, Size, as_events, concatenate, index_at, sort_by_time
+from lava_esr.events.array import (
+    Block,
+    Events,
+    Size,
+    as_events,
+    concatenate,
+    in_order,
+    index_at,
+    sort_by_time,
+)
 from lava_esr.events.kernels import extent_of
 from lava_esr.simd import kernel
 
@@ -34,7 +43,7 @@ def in_time_order(
     `period_us` is where the format's own counter wraps, if it has one.
     """
     if on_reset == "sort":
-        yield from filter(len, [sort_by_time(as_events(concatenate(block.events for block in blocks), size))])
+        yield from filter(len, [in_order(concatenate(block.events for block in blocks), size)])
         return
     clock = Clock(period_us, on_reset)
     held: deque[Events] = deque()

@@ -72,12 +72,6 @@ def extent_of(events: Array) -> Extent:
     return Extent(*_extent(np.ascontiguousarray(events)))
 
 
-def survey(events: Array, width: int, height: int) -> tuple[bool, bool]:
-    """Whether all events are sound and on the sensor, and whether their times ascend."""
-    extent = extent_of(events)
-    return extent.fits(width, height), extent.ascending
-
-
 @kernel
 def _extent(events: Array) -> tuple[int, int, int, int, bool, bool]:
     lefts = tops = full(np.int16(0x7FFF), LANES)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lava_esr.events.array import EVENT_DTYPE, Events, Recording, Size, concatenate
+from lava_esr.events.array import EVENT_DTYPE, Events, Recording, Size, concatenate, copy_into
 
 CHUNK_EVENTS = 1 << 18
 
@@ -26,8 +26,7 @@ class EventStream:
         for chunk in chunks:
             if count + len(chunk) > room_events:
                 return Recording(concatenate([room[:count], chunk, *chunks]), self.size)
-            room[count : count + len(chunk)].view(np.uint8)[:] = np.ascontiguousarray(chunk).view(np.uint8)
-            count += len(chunk)
+            count = copy_into(room, count, chunk)
         room.resize(count, refcheck=False)
         return Recording(room, self.size)
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from lava_esr.backends import BACKENDS, BackendName
+from lava_esr.backends import BACKENDS, BackendName, check_backend
 from lava_esr.errors import BackendError, InputError, LavaEsrError
 from lava_esr.events.array import Recording, Size, concatenate, in_order
 from lava_esr.events.stream import EventStream
@@ -117,8 +117,8 @@ def compare(
     if not 0 < seconds <= MAX_PASS_S:
         raise InputError(f"a pass cannot take {seconds:g} seconds; give over 0 and at most {MAX_PASS_S}")
     names = dict.fromkeys(BACKENDS if backends is None else backends)
-    if unknown := [name for name in names if name not in BACKENDS]:
-        raise InputError(f"there is no back end {unknown[0]}; choose from {', '.join(BACKENDS)}")
+    for name in names:
+        check_backend(name)
     loaded_chips, subject = load_chips(chips), load_subject(model)
     workload = Workload.of(_first_events(source), subject)
     rows, skipped = [], {}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lava_esr.errors import InputError
-from lava_esr.events.array import Events, Recording, Size, index_at
+from lava_esr.events.array import Events, Recording, Size, between
 from lava_esr.network import Input, Model, ModelLike, Network, load, load_network
 from lava_esr.network.encoding import encode
 from lava_esr.network.netx import open_netx
@@ -73,8 +73,7 @@ class Workload:
         return (int(self.recording["t"][0]) // self.step_us + step) * self.step_us
 
     def events(self, start: int, stop: int) -> Events:
-        events = self.recording.events
-        return events[index_at(events, self.time_us(start)) : index_at(events, self.time_us(stop))]
+        return between(self.recording.events, self.time_us(start), self.time_us(stop))
 
     def counts(self, start: int, stop: int) -> Raster:
         events, first_step = self.events(start, stop), self.time_us(start) // self.step_us

@@ -3,9 +3,10 @@
 Each day is a chain of pages. An event is written once and read once, and a day is sorted within the cache.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from lava_esr.events.array import EVENT_DTYPE, Events
@@ -13,7 +14,7 @@ from lava_esr.events.kernels import put
 from lava_esr.simd import inline, item, kernel, prefetch, store, take_ticket
 from lava_esr.threads import Tickets, share_work
 
-# An event as one integer: its microsecond within its day, then its row, column and polarity.
+# An event as one integer: its microsecond within its day, then its address.
 Keys = NDArray[np.int64]
 Y_SHIFT, TIME_SHIFT = 15, 29
 
@@ -29,6 +30,24 @@ class Book(NamedTuple):
     pages: Keys
     days: NDArray[np.int64]  # (days, 3): where its first page starts, where its next key goes, and its pages
     spare: NDArray[np.int64]  # where the chain of freed pages starts, and where those never used do
+
+
+@register_jitable(forceinline=True)
+def address(x: Any, y: Any, p: Any) -> Any:
+    """Row, column and polarity as one integer, in a kernel or of tensors. A sum of addresses adds each."""
+    return (y << Y_SHIFT) + (x << 1) + p
+
+
+@register_jitable(forceinline=True)
+def located(key: Any) -> tuple[Any, Any, Any]:
+    """The x, y and p of a key or an address."""
+    return key >> 1 & 0x3FFF, key >> Y_SHIFT & 0x3FFF, key & 1
+
+
+@register_jitable
+def cell_addresses(scale: int, polarities: int) -> Keys:
+    """Of the sub-pixels of pixel (0, 0): row by row, for each polarity in turn."""
+    return np.array([address(j % scale, j // scale, p) for p in range(polarities) for j in range(scale**2)])
 
 
 @inline
@@ -92,7 +111,8 @@ def _sort_days(
                 key = item(book.pages, page + index)
                 place, t = item(coming, key >> TIME_SHIFT), first_us + day * day_us + (key >> TIME_SHIFT)
                 store(coming, key >> TIME_SHIFT, place + 1)
-                put(events, place, max(t, least_us), key >> 1 & 0x3FFF, key >> Y_SHIFT & 0x3FFF, key & 1)
+                x, y, p = located(key)
+                put(events, place, max(t, least_us), x, y, p)
             page = item(book.pages, page + LINK)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lava_esr.events.array import Events, no_events
-from lava_esr.network.calendar_queue import TIME_SHIFT, Y_SHIFT, Book, Calendar, enter
+from lava_esr.network.calendar_queue import TIME_SHIFT, Book, Calendar, address, cell_addresses, enter
 from lava_esr.network.layers import Integers
 from lava_esr.network.model import MAX_SPLIT, READOUT_ONE, Split
 from lava_esr.network.readout import QUAD
@@ -42,7 +42,7 @@ def _split(
     """
     start_us, step_us, reach_us, hold_us = times
     cells, coming = scale * scale, rows.start.copy()
-    places = np.array([(j // scale << Y_SHIFT) + (j % scale << 1) for j in range(cells)])
+    places = cell_addresses(scale, 1)
     room, repeats = BATCH_EVENTS * cells * MAX_SPLIT + QUAD, load(np.arange(QUAD).astype(np.int32), 0, QUAD)
     numbers, first_days, first_keys = (
         np.empty(QUAD, np.int32),
@@ -56,10 +56,7 @@ def _split(
             k = item(coming, event["y"])
             store(coming, event["y"], k + 1)
             prefetch(values, 2 * (k + 2) * cells)
-            step, own = (
-                item(rows.step, k),
-                (event["y"] * scale << Y_SHIFT) + (event["x"] * scale << 1) + event["p"],
-            )
+            step, own = item(rows.step, k), address(event["x"] * scale, event["y"] * scale, event["p"])
             own_us = event["t"] - start_us - step * step_us + hold_us
             for quad in range(0, cells, QUAD):
                 number = to_int((1 + _softsign(values, 2 * k * cells + quad)) * (MAX_SPLIT / 2) + 0.5)

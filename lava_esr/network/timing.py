@@ -3,7 +3,7 @@
 import numpy as np
 
 from lava_esr.events.array import Events
-from lava_esr.network.calendar_queue import TIME_SHIFT, Y_SHIFT, Book, Calendar, enter
+from lava_esr.network.calendar_queue import TIME_SHIFT, Book, Calendar, address, cell_addresses, enter
 from lava_esr.network.model import POLARITIES
 from lava_esr.network.raster import PITCH_WORDS, WORD_BITS, Raster, count_spikes
 from lava_esr.network.rows import Rows
@@ -18,10 +18,7 @@ def _enter_spikes(
 ) -> None:
     """`times` is the start of the first step, and the step."""
     (height, steps, words, pitch), (start_us, step_us) = spikes.shape, times
-    cells = scale * scale
-    places = np.array(
-        [(j // scale << Y_SHIFT) + (j % scale << 1) + p for p in range(2) for j in range(cells)]
-    )
+    places = cell_addresses(scale, POLARITIES)
     moments = np.full((pitch, POLARITIES), NO_EVENT, np.int64)  # of each input's first event in the step
     for y in range(height):
         end = rows.start[y]
@@ -42,7 +39,7 @@ def _enter_spikes(
                             place, bits = places[word * WORD_BITS + lowest_bit(bits)], bits & bits - 1
                             own, other = moments[x, place & 1], moments[x, 1 - (place & 1)]
                             moment = max(other, 0) if own == NO_EVENT else own
-                            pixel = (y * scale << Y_SHIFT) + (x * scale << 1)
+                            pixel = address(x * scale, y * scale, 0)
                             enter(book, step, (moment << TIME_SHIFT) + pixel + place)
             for k in range(first, end):
                 moments[rows.x[k], rows.p[k]] = NO_EVENT

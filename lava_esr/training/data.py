@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from lava_esr.errors import InputError
-from lava_esr.events.array import Events, Recording, Size, index_at
+from lava_esr.events.array import Events, Recording, Size, between
+from lava_esr.events.kernels import put
 from lava_esr.events.merge import first_per_voxel, merge_pixels
 from lava_esr.events.scenes import random_scene
 from lava_esr.events.simulator import Image, integrate_and_fire, random_sensor, simulate
@@ -47,15 +48,14 @@ def _cut(
     for event in events:
         t, x, y = int((event["t"] - start_us) / speed), event["x"] - left, event["y"] - top
         if 0 <= x < side and 0 <= y < side and t < duration_us:
-            kept[count]["t"], kept[count]["x"], kept[count]["y"], kept[count]["p"] = t, x, y, event["p"]
+            put(kept, count, t, x, y, event["p"])
             count += 1
     return kept[:count].copy()
 
 
 def cut(events: Events, window: Window) -> Events:
     end_us = window.start_us + int(window.duration_us * window.speed) + 1
-    part = events[index_at(events, window.start_us) : index_at(events, end_us)]
-    return _cut(part, *vars(window).values())
+    return _cut(between(events, window.start_us, end_us), *vars(window).values())
 
 
 def reorient(events: Events, side: int, choice: int) -> Events:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from lava_esr.backends.cpu import CpuLayer
 from lava_esr.backends.cpu_synapses import LANES, make_inbox, weight_table
 from lava_esr.errors import InputError
-from lava_esr.memory import aligned_empty
+from lava_esr.memory import aligned_copy, aligned_empty, aligned_zeros
 from lava_esr.network.layers import DECAY_ONE, Conv, Integers, Shape
 from lava_esr.network.raster import Raster, count_spikes
 from lava_esr.training import gradient_kernels as kernels
@@ -70,9 +70,7 @@ class FastChain:
         table = weight_table(layer.weight / WEIGHT_SCALE, 1, False)
         words, rows, _, bits, taps, _ = table.shape
         table = table.reshape(words, rows, bits // LANES, LANES, taps * LANES).transpose(2, 0, 1, 4, 3)
-        aligned = aligned_empty(table.shape, np.float32)
-        aligned[:] = table
-        return aligned
+        return aligned_copy(table, np.float32)
 
     def __call__(self, counts: Raster, shape: Shape) -> Activity:
         if counts.shape[1] <= kernels.GROUP_STEPS:
@@ -112,8 +110,7 @@ class _Pass(torch.autograd.Function):
             grad_sums = voltage.view(np.float32)
             constants = np.array([float(grad_totals[index]), *chain.constants[index]], np.float32)
             kernels.neuron_gradient(grad_spikes, voltage, grad_sums, synapses.margin, constants)
-            grad_table = aligned_empty(synapses.weights.shape, np.float32)
-            grad_table[:] = 0
+            grad_table = aligned_zeros(synapses.weights.shape, np.float32)
             kernels.weight_gradient(rasters[index], synapses, make_inbox(synapses, 1), grad_sums, grad_table)
             shape = chain.layers[index].weight.shape
             factor, source = _table_map(shape, index == 0)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import EVENT_DTYPE, MAX_TIME_US, as_events, from_columns, make_events
-from lava_esr.events.kernels import extent_of, survey
+from lava_esr.events.kernels import extent_of
 from tests.events.samples import assert_same_events, random_recording
 
 SIZE = (346, 260)
@@ -100,7 +100,7 @@ def test_the_extent_agrees_with_the_definition(count, faults):
     t, x, y, p = (events[name].tolist() for name in "txyp")
     sound, ascending = set(p) <= {0, 1}, t == sorted(t)
     assert extent_of(events) == (min(x), min(y), max(0, *x), max(0, *y), sound, ascending)
-    assert survey(events, 5, 3) == (sound and set(x) <= set(range(5)) and set(y) <= {0, 1, 2}, ascending)
+    assert extent_of(events).fits(5, 3) == (sound and set(x) <= set(range(5)) and set(y) <= {0, 1, 2})
 
 
 @pytest.mark.parametrize(

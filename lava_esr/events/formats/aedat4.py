@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import Events, Size
-from lava_esr.events.formats.aedat4_writer import MAGIC
+from lava_esr.events.formats.aedat4_writer import LZ4, LZ4_HIGH, MAGIC, NONE
 from lava_esr.events.formats.binary import MAX_PACKET_BYTES, State, Words, decode, joined, read_exactly
 from lava_esr.events.formats.lz4_events import EVENT_BYTES
 from lava_esr.events.formats.source import (
@@ -27,8 +27,6 @@ from lava_esr.events.formats.source import (
 )
 from lava_esr.events.kernels import put
 from lava_esr.simd import kernel
-
-NONE, LZ4, LZ4_HIGH, ZSTD, ZSTD_HIGH = range(5)
 
 
 def open_source(path: Path, hints: Hints) -> Source:

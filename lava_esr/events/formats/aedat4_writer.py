@@ -13,7 +13,7 @@ from lava_esr.events.formats.source import FormatLimitError
 from lava_esr.events.stream import EventStream
 
 MAGIC = b"#!AER-DAT4.0\r\n"
-LZ4 = 1
+NONE, LZ4, LZ4_HIGH, ZSTD, ZSTD_HIGH = range(5)
 DESCRIPTION = """<dv version="2.0">
     <node name="outInfo" path="/mainloop/Recorder/outInfo/">
         <node name="0" path="/mainloop/Recorder/outInfo/0/">

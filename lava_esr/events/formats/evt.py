@@ -4,12 +4,11 @@ Events that come before the first time word have no time, and are skipped as Pro
 """
 
 from numba import int64, uint32
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from lava_esr.events.array import Events
 from lava_esr.events.formats.binary import WIDEST_WORD_EVENTS, State, Words
 from lava_esr.events.kernels import get, put
-from lava_esr.simd import inline, kernel, store
+from lava_esr.simd import inline, kernel, lowest_bit, store
 
 ORIGIN, HIGH, STARTED, LOW, ROW, COLUMN, POLARITY, TIME = range(8)  # places in the state
 TIME_HIGH = 0x8
@@ -30,7 +29,7 @@ def _unwrapped(high: int, field: int, bits: int) -> int:
 def _put_run(out: Events, made: int, t: int, x: int, y: int, p: int, mask: int) -> int:
     """Add an event at x + i for each set bit i."""
     while mask:
-        put(out, made, t, min(x + trailing_zeros(mask), 0x7FFF), y, p)
+        put(out, made, t, min(x + lowest_bit(mask), 0x7FFF), y, p)
         mask &= mask - 1
         made += 1
     return made
