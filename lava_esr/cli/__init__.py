@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from lava_esr.cli import evaluate, events, hardware, live, models, scenes, study, training, upscale
-from lava_esr.cli.signals import on_request_to_end
+from lava_esr.cli.signals import interrupt, on_request_to_end
 from lava_esr.errors import LavaEsrError
 
 _INTERRUPTED = "interrupted; run the command again to finish"
@@ -58,9 +58,10 @@ def _own_the_process() -> None:
 
 
 def _run(arguments: list[str]) -> int:
+    ctrl_c = [signal.SIGINT] if signal.getsignal(signal.SIGINT) is signal.default_int_handler else []
     try:
         # Unwinding as Ctrl-C does removes partial output.
-        with on_request_to_end(signal.default_int_handler):
+        with on_request_to_end(interrupt, *ctrl_c):
             return build_app()(arguments or ["--help"], prog_name="lava-esr", standalone_mode=False) or 0
     finally:
         print(end="", flush=True)

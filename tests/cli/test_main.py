@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import typer
 
 from lava_esr import write
 from lava_esr.cli import build_app, main
+from lava_esr.cli.signals import interrupt, on_request_to_end
 from lava_esr.cli.status import status_line
 from tests.cli.support import started
 from tests.helpers import random_recording
@@ -72,6 +74,18 @@ def test_an_interrupted_command_leaves_no_file(folder, number):
         errors = process.communicate(timeout=60)[1]
     assert (process.returncode, errors.count("\n")) == (130, 1) and "interrupted" in errors
     assert [path.name for path in folder.rglob("*") if path.is_file()] == ["in.npz"]
+
+
+def test_an_interrupt_leaves_no_lock_held():
+    with on_request_to_end(interrupt, signal.SIGVTALRM):
+        for _ in range(100):
+            condition = threading.Condition(lock := threading.Lock())
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0.001)
+                while True:
+                    with condition:
+                        pass
+            assert not lock.locked()
 
 
 def test_results_reach_a_file_while_a_terminal_shows_progress(capsys, monkeypatch):
