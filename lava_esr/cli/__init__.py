@@ -13,7 +13,7 @@ import typer
 
 from lava_esr.cli import evaluate, events, hardware, live, models, scenes, study, training, upscale
 from lava_esr.cli.signals import interrupt, on_request_to_end
-from lava_esr.errors import LavaEsrError
+from lava_esr.errors import LavaEsrError, command_line
 
 _INTERRUPTED = "interrupted; run the command again to finish"
 
@@ -61,7 +61,7 @@ def _run(arguments: list[str]) -> int:
     ctrl_c = [signal.SIGINT] if signal.getsignal(signal.SIGINT) is signal.default_int_handler else []
     try:
         # Unwinding as Ctrl-C does removes partial output.
-        with on_request_to_end(interrupt, *ctrl_c):
+        with on_request_to_end(interrupt, *ctrl_c), command_line():
             return build_app()(arguments or ["--help"], prog_name="lava-esr", standalone_mode=False) or 0
     finally:
         print(end="", flush=True)
