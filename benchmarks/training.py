@@ -15,7 +15,7 @@ import lava_esr
 from benchmarks.upscale import best_s
 from lava_esr.network.raster import pack_counts
 from lava_esr.threads import thread_count
-from lava_esr.training.fast import FastChain
+from lava_esr.training.cuba.chain import FastChain
 from lava_esr.training.slayer import from_layers, slayer
 
 
@@ -60,7 +60,7 @@ def main() -> None:
         finish()
 
     def on_gpu() -> None:
-        from lava_esr.training.gpu import GpuChain
+        from lava_esr.training.cuba.gpu import GpuChain
 
         (GpuChain(blocks, device).run(gpu_input)[-1] - 0.1).square().sum().backward()
         finish()

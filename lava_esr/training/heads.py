@@ -23,9 +23,9 @@ from lava_esr.network.model import (
 )
 from lava_esr.network.readout import ReadoutFilter
 from lava_esr.network.rows import Rows
+from lava_esr.training.cuba.chain import ChainOutput
+from lava_esr.training.cuba.kernels import readout_gradient, window_error
 from lava_esr.training.data import Sample
-from lava_esr.training.fast import Activity
-from lava_esr.training.gradient_kernels import readout_gradient, window_error
 from lava_esr.training.recipe import Recipe
 
 Numbers = NDArray[np.int64]
@@ -46,8 +46,8 @@ class Head(torch.nn.Module, ABC):
         return []
 
     @abstractmethod
-    def loss(self, activity: Activity, sample: Sample, tensors: list[torch.Tensor]) -> torch.Tensor:
-        """The loss of one sample, as a sum. The activity runs `delay_steps` beyond the sample's end."""
+    def loss(self, output: ChainOutput, sample: Sample, tensors: list[torch.Tensor]) -> torch.Tensor:
+        """The loss of one sample, as a sum. The output runs `delay_steps` beyond the sample's end."""
 
     @abstractmethod
     def decodings(self) -> list[Decoding]:
@@ -68,8 +68,8 @@ class DirectHead(Head):
         if self.channels != POLARITIES * self.cells:
             raise InputError(f"a direct network's last layer needs {POLARITIES * self.cells} channels")
 
-    def loss(self, activity: Activity, sample: Sample, tensors: list[torch.Tensor]) -> torch.Tensor:
-        fine, spikes = sample.fine, activity.field[:, :, self.delay_steps :]
+    def loss(self, output: ChainOutput, sample: Sample, tensors: list[torch.Tensor]) -> torch.Tensor:
+        fine, spikes = sample.fine, output.field[:, :, self.delay_steps :]
         word, lane = np.divmod(fine["p"] * self.cells + self.cell(fine), LANES)
         truth = np.zeros(spikes.shape, np.float32)
         truth[fine["y"] // self.scale, word, fine["t"] // self.step_us, fine["x"] // self.scale, lane] = 1
@@ -143,13 +143,13 @@ class ReadoutHead(Head):
         self.bias.data, self.mix.data = bias, mix
 
     def read(
-        self, activity: Activity, events: Events, tensors: list[torch.Tensor]
+        self, output: ChainOutput, events: Events, tensors: list[torch.Tensor]
     ) -> tuple[torch.Tensor, Events]:
         """The readout at `events`, and those events in the order of the values."""
-        rows = Rows.of(events, len(activity.field), -self.delay_steps, self.step_us)
+        rows = Rows.of(events, len(output.field), -self.delay_steps, self.step_us)
         kernel, bias, mix = tensors
         kernel = torch.nn.functional.pad(kernel, (0, 0, 0, -self.channels % LANES))
-        values = _Read.apply(activity.field, kernel, activity.raster, rows)
+        values = _Read.apply(output.field, kernel, output.raster, rows)
         polarity = torch.from_numpy(rows.p.astype(np.float32))[:, None]
         linear, hidden = (values + torch.lerp(bias[0], bias[1], polarity)).split(mix.shape[::-1], dim=1)
         return linear + hidden.relu() @ mix, np.take(events, rows.origin)
@@ -177,8 +177,8 @@ class PlacedHead(ReadoutHead):
         )
         return bins[: len(coarse)], torch.from_numpy(counts.reshape(-1, self.cells).astype(np.float32))
 
-    def loss(self, activity: Activity, sample: Sample, tensors: list[torch.Tensor]) -> torch.Tensor:
-        values, coarse = self.read(activity, sample.coarse, tensors)
+    def loss(self, output: ChainOutput, sample: Sample, tensors: list[torch.Tensor]) -> torch.Tensor:
+        values, coarse = self.read(output, sample.coarse, tensors)
         rates = torch.nn.functional.softplus(values) + 1e-6
         shares = rates / rates.sum(1, keepdim=True)
         voxel, counts = self._truth(coarse, sample, self.step_us)
@@ -223,9 +223,9 @@ class SplitHead(ReadoutHead):
         signed: Numbers = (pixels * self.cells + cells) * POLARITIES + events["p"]
         return signed.ravel()
 
-    def loss(self, activity: Activity, sample: Sample, tensors: list[torch.Tensor]) -> torch.Tensor:
+    def loss(self, output: ChainOutput, sample: Sample, tensors: list[torch.Tensor]) -> torch.Tensor:
         (values, coarse), fine, weights = (
-            self.read(activity, sample.coarse, tensors),
+            self.read(output, sample.coarse, tensors),
             sample.fine,
             self.recipe.loss,
         )

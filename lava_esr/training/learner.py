@@ -9,8 +9,8 @@ from lava_esr.errors import BackendError, InputError
 from lava_esr.network.encoding import encode
 from lava_esr.network.layers import Network
 from lava_esr.network.model import POLARITIES, Direct, Model
+from lava_esr.training.cuba.chain import FastChain
 from lava_esr.training.data import Sample, Samples
-from lava_esr.training.fast import FastChain
 from lava_esr.training.heads import DirectHead, Head, PlacedHead, SplitHead
 from lava_esr.training.ranks import ALONE, Ranks
 from lava_esr.training.recipe import Recipe
@@ -32,7 +32,7 @@ def _chain_on(device: str, ranks: Ranks) -> Callable[[torch.nn.Sequential], Fast
         raise BackendError(
             f"GPU {ranks.local_index} is not there; use --device cpu, or one process for each GPU"
         )
-    from lava_esr.training.gpu import GpuChain
+    from lava_esr.training.cuba.gpu import GpuChain
 
     return partial(GpuChain, device=torch.device("cuda", ranks.local_index))
 
@@ -75,11 +75,9 @@ class Learner(torch.nn.Module):
             return [torch.zeros(3), *map(torch.zeros_like, inputs)]
         network = Network((POLARITIES, *sample.size[::-1]), tuple(chain.layers), recipe.network.input_bits)
         steps = recipe.data.duration_steps + self.head.delay_steps
-        activity = chain(
-            encode(sample.coarse, network, 0, steps, recipe.network.step_us), network.input_shape
-        )
-        spikes, events = activity.totals.sum(), len(sample.coarse) + QUIET_EVENTS
-        loss = self.head.loss(activity, sample, tensors) / events
+        output = chain(encode(sample.coarse, network, 0, steps, recipe.network.step_us), network.input_shape)
+        spikes, events = output.totals.sum(), len(sample.coarse) + QUIET_EVENTS
+        loss = self.head.loss(output, sample, tensors) / events
         penalty = (
             recipe.loss.spikes * (spikes - recipe.loss.free_spikes * len(sample.coarse)).clamp(min=0) / events
         )

@@ -15,7 +15,7 @@ from lava_esr.errors import ModelError
 from lava_esr.network import Neuron
 from lava_esr.network.raster import pack_counts, unpack_spikes
 from lava_esr.network.storage import same_data
-from lava_esr.training.fast import FastChain
+from lava_esr.training.cuba.chain import FastChain
 from lava_esr.training.slayer import from_layers, make_block, to_layer
 from tests.helpers import random_conv
 
@@ -42,12 +42,12 @@ def assert_equals_stock(make_chain, seed, most_steps=40):
     blocks, stock = from_layers(layers), [torch.from_numpy(counts).float().permute(1, 2, 3, 0)[None]]
     for block in blocks:
         stock.append(block(stock[-1]))
-    activity = make_chain(blocks)(pack_counts(counts), counts.shape[1:])
-    ours = activity.dense(len(layers[-1].weight))
+    output = make_chain(blocks)(pack_counts(counts), counts.shape[1:])
+    ours = output.dense(len(layers[-1].weight))
     assert torch.equal(ours, stock[-1][0])
-    assert activity.totals.tolist() == [each.sum() for each in stock[1:]]
+    assert output.totals.tolist() == [each.sum() for each in stock[1:]]
     np.testing.assert_array_equal(
-        unpack_spikes(activity.raster, ours.shape[:3]), ours.detach().permute(3, 0, 1, 2)
+        unpack_spikes(output.raster, ours.shape[:3]), ours.detach().permute(3, 0, 1, 2)
     )
 
     pull = torch.randn(ours.shape, generator=torch.Generator().manual_seed(seed))
@@ -55,7 +55,7 @@ def assert_equals_stock(make_chain, seed, most_steps=40):
     expected = torch.autograd.grad(
         (stock[-1][0] * pull).sum() + 0.01 * sum(each.sum() for each in stock[1:]), weights
     )
-    actual = torch.autograd.grad((ours * pull).sum() + 0.01 * activity.totals.sum(), weights)
+    actual = torch.autograd.grad((ours * pull).sum() + 0.01 * output.totals.sum(), weights)
     for one, other in zip(actual, expected, strict=True):
         torch.testing.assert_close(one, other, rtol=0, atol=2e-5 * float(other.abs().max()) + 1e-12)
 
@@ -67,7 +67,7 @@ def test_cpu_kernels_give_slayers_spikes_and_gradients(seed):
 
 
 def check_triton(device):
-    from lava_esr.training.gpu import GpuChain
+    from lava_esr.training.cuba.gpu import GpuChain
 
     for seed in range(3):
         assert_equals_stock(lambda blocks: GpuChain(blocks, torch.device(device)), seed, 16)
@@ -92,7 +92,7 @@ def test_triton_kernels_compile_for_an_h100():
     triton = pytest.importorskip("triton")
     from triton.backends.compiler import GPUTarget
 
-    from lava_esr.training import gpu
+    from lava_esr.training.cuba import gpu
 
     for kernel, types in (
         (gpu._fire, "*fp32 *fp32 *i32 i32 i32 i32 i32"),

@@ -5,9 +5,9 @@ import torch
 from lava_esr.errors import InputError
 from lava_esr.network.encoding import encode
 from lava_esr.network.raster import pack_counts
+from lava_esr.training.cuba.chain import ChainOutput, FastChain
+from lava_esr.training.cuba.kernels import window_error
 from lava_esr.training.data import Samples
-from lava_esr.training.fast import Activity, FastChain
-from lava_esr.training.gradient_kernels import window_error
 from lava_esr.training.learner import Learner
 from lava_esr.training.recipe import read_recipe
 from lava_esr.training.slayer import build_blocks
@@ -21,12 +21,12 @@ def test_the_readout_and_its_gradients_equal_plain_torch(small_recipe):
     ran = FastChain(learner.blocks)(
         encode(sample.coarse, network, 0, 40 + head.delay_steps, 1000), network.input_shape
     )
-    activity = Activity(ran.field.detach().requires_grad_(), ran.totals, ran.raster)
+    output = ChainOutput(ran.field.detach().requires_grad_(), ran.totals, ran.raster)
     kernel, bias, mix = ((each.detach() * 1024).round().div(1024).requires_grad_() for each in head.tensors())
-    ours, events = head.read(activity, sample.coarse, [kernel, bias, mix])
+    ours, events = head.read(output, sample.coarse, [kernel, bias, mix])
 
     t, x, y, p = (torch.tensor(events[name].tolist()) for name in "txyp")
-    spikes = torch.nn.functional.pad(activity.dense(8), (12, 0))
+    spikes = torch.nn.functional.pad(output.dense(8), (12, 0))
     window = spikes[:, y[:, None], x[:, None], 12 + t[:, None] // 1000 + head.delay_steps - torch.arange(12)]
     plain = torch.einsum("cea,eacj->ej", window, kernel[p]) + bias[p]
     plain = plain[:, :4] + plain[:, 4:].relu() @ mix
@@ -34,8 +34,7 @@ def test_the_readout_and_its_gradients_equal_plain_torch(small_recipe):
     torch.testing.assert_close(ours, plain)
     pull = torch.randn(ours.shape)
     grads = (
-        torch.autograd.grad((each * pull).sum(), [activity.field, kernel, bias, mix])
-        for each in (ours, plain)
+        torch.autograd.grad((each * pull).sum(), [output.field, kernel, bias, mix]) for each in (ours, plain)
     )
     torch.testing.assert_close(*grads, atol=1e-4, rtol=1e-4)
 

@@ -18,12 +18,12 @@ from lava_esr.errors import InputError
 from lava_esr.memory import aligned_copy, aligned_empty, aligned_zeros
 from lava_esr.network.layers import DECAY_ONE, Conv, Integers, Shape
 from lava_esr.network.raster import Raster, count_spikes
-from lava_esr.training import gradient_kernels as kernels
+from lava_esr.training.cuba import kernels
 from lava_esr.training.slayer import WEIGHT_SCALE, slayer, to_layer, weight_of
 
 
 @dataclass(frozen=True, eq=False)
-class Activity:
+class ChainOutput:
     """One sample's pass through the network. Both tensors carry gradients."""
 
     field: torch.Tensor  # the last layer's spikes as (rows, words, steps, width, 16 channels)
@@ -72,12 +72,12 @@ class FastChain:
         table = table.reshape(words, rows, bits // LANES, LANES, taps * LANES).transpose(2, 0, 1, 4, 3)
         return aligned_copy(table, np.float32)
 
-    def __call__(self, counts: Raster, shape: Shape) -> Activity:
+    def __call__(self, counts: Raster, shape: Shape) -> ChainOutput:
         if counts.shape[1] <= kernels.GROUP_STEPS:
             raise InputError(f"a sample needs more than {kernels.GROUP_STEPS} steps")
         rasters: list[Raster] = [counts]
         field, totals = _Pass.apply(self, shape, rasters, *self.weights)
-        return Activity(field, totals, rasters[-1])
+        return ChainOutput(field, totals, rasters[-1])
 
 
 class _Pass(torch.autograd.Function):

@@ -9,7 +9,7 @@ from lava_esr.backends.cpu_synapses import LANES
 from lava_esr.errors import needs_extra
 from lava_esr.network.layers import DECAY_ONE, Conv, Shape
 from lava_esr.network.raster import Raster, pack_spikes, unpack_counts
-from lava_esr.training.fast import Activity, FastChain
+from lava_esr.training.cuba.chain import ChainOutput, FastChain
 from lava_esr.training.slayer import WEIGHT_SCALE
 
 with needs_extra("cuda"):
@@ -64,7 +64,7 @@ def _gradient(
     STEPS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """The equations of `gradient_kernels.neuron_gradient`."""
+    """The equations of `kernels.neuron_gradient`."""
     first = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     live, place = first < neurons, first + tl.full([BLOCK], STEPS - 1, tl.int64) * neurons
     grad_v, grad_sum = tl.zeros([BLOCK], tl.float32), tl.zeros([BLOCK], tl.float32)
@@ -100,7 +100,7 @@ class _Neurons(torch.autograd.Function):
 
 
 class GpuChain(FastChain):
-    """Runs the chain on `device`. Samples and their activity stay on the host, where the heads work."""
+    """Runs the chain on `device`. Samples and their output stay on the host, where the heads work."""
 
     def __init__(self, blocks: Sequence[Any] | torch.nn.Sequential, device: torch.device) -> None:
         super().__init__(blocks)
@@ -116,7 +116,7 @@ class GpuChain(FastChain):
             spikes.append(_Neurons.apply(sums, layer, constants))
         return spikes[1:]
 
-    def __call__(self, counts: Raster, shape: Shape) -> Activity:
+    def __call__(self, counts: Raster, shape: Shape) -> ChainOutput:
         dense = torch.from_numpy(unpack_counts(counts, shape)).to(self.device)
         with torch.cuda.device(self.device if self.device.type == "cuda" else -1):
             spikes = self.run(dense.permute(0, 2, 3, 1)[:, None].contiguous().float())
@@ -124,4 +124,4 @@ class GpuChain(FastChain):
         field = torch.nn.functional.pad(last, (0, -last.shape[3] % LANES)).unflatten(3, (-1, LANES))
         raster = pack_spikes(last.detach().permute(0, 3, 1, 2).byte().cpu().numpy())
         totals = torch.stack([each.sum() for each in spikes])
-        return Activity(field.permute(1, 3, 0, 2, 4).contiguous().cpu(), totals.cpu(), raster)
+        return ChainOutput(field.permute(1, 3, 0, 2, 4).contiguous().cpu(), totals.cpu(), raster)
