@@ -1,0 +1,56 @@
+"""Weights of both designs that the first release saved, and what its networks gave with them.
+
+The values repeat a short pattern, so that files of megabytes compress to kilobytes.
+"""
+
+import lzma
+import math
+from pathlib import Path
+from zlib import crc32
+
+import numpy as np
+import pytest
+
+pytest.importorskip("cv2", reason="needs the video extra")
+pytest.importorskip("torch", reason="needs the video extra")
+
+import torch
+
+from engram_host.models import Model
+
+STORED = Path(__file__).parent / "v1/video_weights"
+SCHEDULE = {"steps": 2, "batch": 16, "rate": 4e-3, "softness": 0.05, "reuse": 8, "buffer": 12000, "seed": 0}
+
+
+def pattern(shape, offset):
+    return ((torch.arange(math.prod(shape)) * 37 + offset) % 61 - 30).view(shape).float()
+
+
+@torch.no_grad()
+def output_of(model, part):
+    if part == "association":
+        return model[part].encoder(pattern((1, 5, 16, 16), 0) / 30)
+    slopes = pattern((1, 4, 4, model.scale**2), 1) / 30
+    details = pattern((4, *slopes.shape), 2) / 30
+    cues = (pattern((1, 4, 4, 48 if part == "between" else 28), 3) > 0).float()
+    return model[part](slopes, details, cues)[0]
+
+
+@pytest.mark.parametrize(
+    ("design", "scale", "sizes"),
+    [
+        ("fuser", 4, {"synthesis": 226_336, "association": 9985, "between": 226_976, "single": 226_336}),
+        ("paper", 8, {"synthesis": 1_240_585, "association": 9985}),
+    ],
+)
+def test_every_network_comes_back_and_computes_the_same(tmp_path, design, scale, sizes):
+    path = tmp_path / "weights.safetensors"
+    path.write_bytes(lzma.decompress((STORED / f"{design}.safetensors.xz").read_bytes()))
+    model = Model.load(path, scale)
+    assert (model.design, model.scale, model.record) == (design, scale, {"synthesis": [SCHEDULE]})
+    assert {part: sum(map(torch.numel, model[part].parameters())) for part in model.networks} == sizes
+    for name, value in model.networks.state_dict().items():
+        assert torch.equal(value, pattern(value.shape, crc32(name.encode()) % 61) / 512), name
+    with np.load(STORED / "outputs.npz") as expected:
+        for part in sizes:
+            np.testing.assert_allclose(output_of(model, part), expected[f"{design}.{part}"], atol=1e-4)
