@@ -19,9 +19,9 @@ from benchmarks.peers_nir import agreement
 from benchmarks.streams import RATE_HZ, at_rate, moving_edges
 from lava_esr.backends.cpu import CpuBackend
 from lava_esr.hardware.workload import Workload
+from lava_esr.native.threads import thread_count
 from lava_esr.network import Network
 from lava_esr.network.raster import unpack_counts, unpack_spikes
-from lava_esr.threads import thread_count
 from netx_models import DEFAULT
 
 SLAB_STEPS, SLABS = 32, 16

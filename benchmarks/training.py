@@ -13,8 +13,8 @@ import torch
 
 import lava_esr
 from benchmarks.upscale import best_s
+from lava_esr.native.threads import thread_count
 from lava_esr.network.raster import pack_counts
-from lava_esr.threads import thread_count
 from lava_esr.training.cuba.chain import FastChain
 from lava_esr.training.slayer import from_layers, slayer
 

@@ -18,13 +18,13 @@ from benchmarks.long import run
 from benchmarks.streams import SIZE, at_rate, moving_edges, uniform_noise
 from lava_esr import Recording, Upscaler
 from lava_esr.backends.cpu import CpuBackend
-from lava_esr.backends.cpu_kernels import BLOCK, decayed
+from lava_esr.backends.cpu.cuba_kernels import BLOCK, decayed
 from lava_esr.batch import upscale_file
 from lava_esr.events.array import index_at
-from lava_esr.memory import aligned_zeros
+from lava_esr.native.memory import aligned_zeros
+from lava_esr.native.simd import kernel, load, store
 from lava_esr.network import Model
 from lava_esr.network.encoding import encode
-from lava_esr.simd import kernel, load, store
 from netx_models import DEFAULT, MERGED_DEFAULT
 
 Rows = Iterator[tuple[str, str]]

@@ -14,7 +14,7 @@ import numpy as np
 
 from engram_host.observations import Array
 from engram_host.picture import PAD, Picture
-from lava_esr.simd import full, inline, kernel, load, multiply_add, store
+from lava_esr.native.simd import full, inline, kernel, load, multiply_add, store
 
 f32: Any = np.float32
 index = np.uint64  # an unsigned index spares numba the test for a negative one

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from engram_host.memory import Entry
 from engram_host.observations import Array
-from lava_esr.threads import one_torch_thread
+from lava_esr.native.threads import one_torch_thread
 
 SIDE = 16
 OLD = 200  # frames; beyond this, age makes no difference

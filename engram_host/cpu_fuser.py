@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from engram_host.layers import CUES
 from engram_host.observations import Array
 from engram_host.synthesis import CONTEXT, LAYERS, Fuser, Network, Residual
-from lava_esr.memory import aligned_copy, aligned_zeros
-from lava_esr.simd import (
+from lava_esr.native.memory import aligned_copy, aligned_zeros
+from lava_esr.native.simd import (
     Vector,
     exp_negative,
     inline,
@@ -31,7 +31,7 @@ from lava_esr.simd import (
     take_ticket,
     where,
 )
-from lava_esr.threads import share_work
+from lava_esr.native.threads import share_work
 
 GROUP = 32
 TILES = 8  # transformed together, so that the filters are read once for all of them

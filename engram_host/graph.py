@@ -14,7 +14,7 @@ from engram_host.processes.engram import Engram, Eye, Look, Request
 from lava_esr.errors import InputError
 from lava_esr.events.array import Recording
 from lava_esr.events.stream import EventStream
-from lava_esr.network import ModelLike, load
+from lava_esr.models import ModelLike, load
 from lava_esr.processes.packets import event_packets
 from lava_esr.processes.stock import import_netx
 from lava_esr.processes.streams import Source, run_graph

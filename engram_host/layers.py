@@ -8,7 +8,7 @@ import numpy as np
 from engram_host.alignment import f32, index
 from engram_host.observations import Array, Box
 from engram_host.picture import PAD, Picture, enlarge, from_blocks, to_blocks
-from lava_esr.simd import full, inline, item, kernel, load, multiply_add, store
+from lava_esr.native.simd import full, inline, item, kernel, load, multiply_add, store
 
 CUES = 5  # what the network is told of each layer, besides its detail
 VETO = f32(48.0)  # a layer that misses a wide pixel by this many levels offers nothing there

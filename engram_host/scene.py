@@ -17,7 +17,7 @@ from engram_host.observations import Array, Box
 from engram_host.picture import Picture, to_ycc
 from engram_host.synthesis import BACKDROP, CARRIED, INSTANCES, RECENT, Inputs
 from engram_host.tracking import Tracker
-from lava_esr.threads import map_on_threads
+from lava_esr.native.threads import map_on_threads
 
 CUT = 9.0  # the median error, in grey levels, at which no motion explains a frame
 NEVER = np.float32(1e4)  # the age, in frames, of a pixel that no glimpse has shown

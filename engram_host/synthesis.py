@@ -16,7 +16,7 @@ from torch.nn import functional
 from engram_host.layers import CUES, UNIT, Layer
 from engram_host.observations import Array
 from engram_host.picture import enlarge, to_blocks
-from lava_esr.threads import one_torch_thread
+from lava_esr.native.threads import one_torch_thread
 
 LAYERS = 4
 CARRIED, INSTANCES, RECENT, BACKDROP = range(LAYERS)  # the slots of `Scene`'s layers

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from lava_esr.events.array import EVENT_DTYPE, Recording
     from lava_esr.events.formats import open_events, read, write
     from lava_esr.events.stream import EventStream
-    from lava_esr.network import export, load
+    from lava_esr.models import export, load
     from lava_esr.upscaler import Upscale, Upscaler, upscale, upscale_stream
 
 __all__ = [
@@ -30,7 +30,7 @@ __all__ = [
     "write",
 ]
 
-_MODULES = ("errors", "events.array", "events.stream", "events.formats", "network", "upscaler")
+_MODULES = ("errors", "events.array", "events.stream", "events.formats", "models", "upscaler")
 
 
 def __getattr__(name: str) -> Any:

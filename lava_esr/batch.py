@@ -25,8 +25,9 @@ from lava_esr.events.formats import (
 from lava_esr.events.notes import collected_notes
 from lava_esr.events.stream import EventStream
 from lava_esr.files import PARTIAL_PATTERN, PathLike, atomic_output, check_output
-from lava_esr.network import Model, ModelLike, load
-from lava_esr.threads import thread_count
+from lava_esr.models import ModelLike, load
+from lava_esr.native.threads import thread_count
+from lava_esr.network import Model
 from lava_esr.upscaler import Upscaler
 from lava_esr.workers import on_cluster, on_processes
 from netx_models import DEFAULT

@@ -10,7 +10,7 @@ from lava_esr.events.formats import write
 from lava_esr.events.scenes import demo_scene
 from lava_esr.events.simulator import simulate
 from lava_esr.files import PathLike, atomic_output, check_outputs
-from lava_esr.network import ModelLike, load
+from lava_esr.models import ModelLike, load
 from lava_esr.report.render import render
 from lava_esr.upscaler import upscale
 

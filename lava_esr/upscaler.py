@@ -8,6 +8,7 @@ import numpy as np
 
 from lava_esr.backends import BackendName, open_backend
 from lava_esr.backends.base import Backend
+from lava_esr.decoders.split import Split
 from lava_esr.errors import InputError
 from lava_esr.events.array import (
     Events,
@@ -21,8 +22,8 @@ from lava_esr.events.array import (
 )
 from lava_esr.events.backlog import Backlog
 from lava_esr.events.stream import EventStream
-from lava_esr.network import ModelLike, Split, load
-from lava_esr.threads import thread_count
+from lava_esr.models import ModelLike, load
+from lava_esr.native.threads import thread_count
 from netx_models import DEFAULT
 
 SLAB_PIXEL_STEPS = 1 << 22  # a slab's rasters stay in the last-level cache
@@ -179,7 +180,7 @@ def upscale(
         raise InputError("upscale needs the sensor size; pass lava_esr.Recording(events, (width, height))")
     model, size = load(model), check_size(recording.size)
     stream = EventStream.of(Recording(in_order(recording.events, size), size))
-    expected = len(recording) * (model.scale**2 + 1 if isinstance(model.decoding, Split) else 1)
+    expected = len(recording) * (model.scale**2 + 1 if isinstance(model.design, Split) else 1)
     return upscale_stream(stream, model, backend, threads, tile).collect(expected)
 
 

@@ -2,9 +2,13 @@
 
 import numpy as np
 
+from lava_esr.decoders.direct import Direct
+from lava_esr.decoders.placed import Placed
+from lava_esr.decoders.readout import Readout
+from lava_esr.decoders.split import Split
 from lava_esr.events.array import Recording, make_events
 from lava_esr.events.simulator import Sensor
-from lava_esr.network import Conv, Direct, Model, Neuron, Placed, Readout, Split
+from lava_esr.network import Conv, Cuba, Model
 
 DESIGNS = ("placed", "direct", "split")
 IDEAL = Sensor(mismatch=0, refractory_us=0, bandwidth_hz=0, noise_hz=0, hot_share=0)
@@ -19,7 +23,7 @@ def random_recording(seed=0, size=(13, 9), events=3000, duration_us=150_000, sta
 
 def random_conv(random, inputs, outputs, kernel=(3, 3), neuron=None, most=40):
     weight = 2 * random.integers(-most, most + 1, (outputs, inputs, *kernel), np.int32)
-    return Conv(weight, neuron or Neuron(64, 2500, 700), (kernel[0] // 2, kernel[1] // 2))
+    return Conv(weight, neuron or Cuba(64, 2500, 700), (kernel[0] // 2, kernel[1] // 2))
 
 
 def random_model(design="placed", seed=0, scale=2, step_us=1000, window=12):

@@ -11,9 +11,12 @@ ROOT = Path(lava_esr.__file__).parents[1]
 # A part may import itself and those on earlier lines. The longest matching name counts.
 LEVELS = [
     ["errors"],
-    ["files", "simd", "memory", "threads", "lava_import", "workers"],
+    ["files", "native", "lava_import", "workers"],
     ["events"],
     ["network"],
+    ["decoders"],
+    ["models"],
+    ["network.nir"],
     ["backends.base"],
     ["processes"],
     ["backends"],

@@ -7,7 +7,7 @@ from engram_host.observations import Array, Size
 from lava_esr.errors import InputError
 from lava_esr.events.array import Events, as_events, check_size
 from lava_esr.events.simulator import DARK_LEVEL
-from lava_esr.simd import kernel
+from lava_esr.native.simd import kernel
 
 DARK = 255 * DARK_LEVEL
 PACKET = 1 << 16

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lava_esr.decoders.decoding import Decoder, make_decoder
 from lava_esr.errors import InputError, ModelError
 from lava_esr.events.array import Events, Size
-from lava_esr.memory import Room
-from lava_esr.network.decoding import Decoder, make_decoder
+from lava_esr.native.memory import ScratchBuffer
 from lava_esr.network.encoding import encode
 from lava_esr.network.layers import Network
 from lava_esr.network.model import Model
@@ -31,7 +31,7 @@ class Backend(ABC):
                 f"{MAX_NEURONS:,}; use a smaller sensor or model"
             )
         self.network = network
-        self._count_room = Room(np.uint16)
+        self._count_room = ScratchBuffer(np.uint16)
 
     @abstractmethod
     def run(self, counts: Raster) -> Raster:

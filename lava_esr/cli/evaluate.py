@@ -57,7 +57,7 @@ better when higher. count_ratio is output events over true events.
     """
     from lava_esr.evaluation import protocols
     from lava_esr.evaluation.datasets import open_recordings
-    from lava_esr.network import load
+    from lava_esr.models import load
 
     if (data is None) == (simulated is None):
         raise InputError("give either DATA, the recordings to score on, or --simulated N")

@@ -17,13 +17,13 @@ app = typer.Typer()
 @app.command()
 def models(as_json: Json = False) -> None:
     """List the shipped models."""
-    from lava_esr.network import load
+    from lava_esr.models import load
 
     rows = [
         {
             "name": model.name,
             "default": model.name == DEFAULT,
-            "design": type(model.decoding).__name__.lower(),
+            "design": type(model.design).__name__.lower(),
             "scale": model.scale,
             "channels": "-".join(str(len(layer.weight)) for layer in model.layers),
             "weights": model.weights,
@@ -43,11 +43,11 @@ def export(
     force: Force = False,
 ) -> None:
     """Write a model for one sensor size, checked against Loihi's number ranges."""
-    from lava_esr.network import storage
+    from lava_esr import models
 
-    check_output(target, storage.locate(model), force=force)
+    check_output(target, models.locate(model), force=force)
     if target.suffix.lower() == ".net":
-        storage.export(model, target, parse_size(size), force=force)
+        models.export(model, target, parse_size(size), force=force)
     elif target.suffix.lower() == ".nir":
         from lava_esr.network.nir import export_nir
 

@@ -81,7 +81,7 @@ def classify(
 ) -> None:
     """Classify coarse, upscaled and true streams. A recording's class is its folder's name."""
     from lava_esr.evaluation.datasets import open_parts
-    from lava_esr.network import load
+    from lava_esr.models import load
 
     with needs_extra("train"):
         from lava_esr.evaluation import classification
@@ -99,7 +99,7 @@ def reconstruct(
 ) -> None:
     """Rebuild pictures from coarse, upscaled and true streams, and score them by SSIM and MSE."""
     from lava_esr.evaluation import reconstruction
-    from lava_esr.network import load
+    from lava_esr.models import load
 
     scores = reconstruction.reconstruct(load(model), scenes)
     _print(f"Mean of {scenes:,} simulated scenes", scores, "stream", as_json)

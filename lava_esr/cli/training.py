@@ -84,7 +84,7 @@ def finetune(
 ) -> None:
     """Adapt a model to your own recordings. They need no labels."""
     from lava_esr.evaluation.datasets import open_recordings
-    from lava_esr.network import load
+    from lava_esr.models import load
     from lava_esr.training.recipe import fine_tuning, read_recipe
 
     start, recipe = load(model), fine_tuning(read_recipe(model), steps)

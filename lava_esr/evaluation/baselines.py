@@ -6,12 +6,12 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from lava_esr.decoders.placed import CreditRule
+from lava_esr.decoders.readout import READOUT_ONE
+from lava_esr.decoders.rows import EventsByRow
 from lava_esr.events.array import EVENT_DTYPE, Events, Recording, make_events, no_events, sort_by_time
 from lava_esr.events.kernels import put
-from lava_esr.network.model import READOUT_ONE
-from lava_esr.network.placing import CreditRule
-from lava_esr.network.rows import Rows
-from lava_esr.simd import kernel
+from lava_esr.native.simd import kernel
 
 STEP_US = 1000
 TRACE_US = 6000
@@ -117,7 +117,7 @@ def interpolated(coarse: Recording, scale: int) -> Events:
     if len(coarse) == 0:
         return no_events()
     first_step = int(coarse["t"][0]) // STEP_US
-    rows = Rows.of(coarse.events, coarse.height, first_step, STEP_US)
+    rows = EventsByRow.of(coarse.events, coarse.height, first_step, STEP_US)
     shares = _interpolated_shares(coarse, scale)[rows.origin]
     values = (1000 * READOUT_ONE * shares).astype(np.int32)  # so large that the softplus is linear
     return CreditRule(coarse.size, scale, greed=0.5, leak=0.02).place(coarse.events, rows, values, first_step)

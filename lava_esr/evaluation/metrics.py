@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import Events, Recording, Size
-from lava_esr.simd import inline, kernel
+from lava_esr.native.simd import inline, kernel
 
 VOXEL_US = 1000
 BLOCK_US = 50_000

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from lava_esr.backends import BackendName
+from lava_esr.decoders.split import Split
 from lava_esr.errors import InputError
 from lava_esr.evaluation import baselines
 from lava_esr.evaluation.metrics import CHANGE_WINDOWS_US, VOXEL_US, Overlay
@@ -16,7 +17,7 @@ from lava_esr.events.array import Events, Recording, in_order
 from lava_esr.events.merge import first_per_voxel, merge_pixels, merged_size
 from lava_esr.events.scenes import Scene, random_scene
 from lava_esr.events.simulator import integrate_and_fire, random_sensor, simulate
-from lava_esr.network import Model, Split
+from lava_esr.network import Model
 from lava_esr.upscaler import upscale
 
 Protocol = Literal["all", "binary", "native"]
@@ -66,7 +67,7 @@ def scorable(truth: Recording) -> bool:
 
 def own_protocol(model: Model) -> Protocol:
     """The kind of input that a model is made for."""
-    return "native" if isinstance(model.decoding, Split) else "binary" if model.input_bits == 1 else "all"
+    return "native" if isinstance(model.design, Split) else "binary" if model.input_bits == 1 else "all"
 
 
 def as_method(model: Model, backend: BackendName = "cpu", threads: int | None = None) -> Method:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.events.array import MAX_SIDE, Events, Recording
-from lava_esr.simd import kernel
+from lava_esr.native.simd import kernel
 
 PATCH_PIXELS = 32
 PATCH_US = 40_000

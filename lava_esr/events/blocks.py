@@ -9,8 +9,8 @@ import numpy as np
 
 from lava_esr.events.array import ANY_SENSOR, EVENT_DTYPE, Block, Events, as_events, copy_into
 from lava_esr.events.kernels import extent_of
-from lava_esr.memory import aligned_empty
-from lava_esr.threads import Job, Result, map_on_threads, thread_count
+from lava_esr.native.memory import aligned_empty
+from lava_esr.native.threads import Job, Result, map_on_threads, thread_count
 
 BLOCK_EVENTS = 1 << 16  # small enough to stay in the cache between decoding and checking
 LOADED_EVENTS = 1 << 18  # with smaller blocks, threads lose more time at the interpreter lock than they gain

@@ -20,7 +20,7 @@ from lava_esr.events.array import (
     sort_by_time,
 )
 from lava_esr.events.kernels import extent_of
-from lava_esr.simd import kernel
+from lava_esr.native.simd import kernel
 
 DISORDER_US = 50_000
 MAX_EVENTS_PER_S = 500_000_000

@@ -8,7 +8,7 @@ from numba import int64, uint64
 from numpy.typing import NDArray
 
 from lava_esr.events.lanes import LANES, load_fields, load_rounded, load_whole, store_fields
-from lava_esr.simd import Vector, full, inline, kernel, store, to_bits, where
+from lava_esr.native.simd import Vector, full, inline, kernel, store, to_bits, where
 
 MAX_TIME_US = 4 * 10**18
 TILE_EVENTS = 2048  # surveyed while they are in the first-level cache

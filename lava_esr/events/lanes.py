@@ -1,4 +1,4 @@
-"""Moving 16 events at a time between their packed records and vectors of `lava_esr.simd`.
+"""Moving 16 events at a time between their packed records and vectors of `lava_esr.native.simd`.
 
 numba does not vectorise records of 13 bytes. As in `simd`, indices are not checked.
 """
@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from lava_esr.simd import VectorType
+from lava_esr.native.simd import VectorType
 
 LANES = 16
 FIELD_TYPES = (types.int64, types.int16, types.int16, types.int8)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lava_esr.events.simulator import Image
-from lava_esr.simd import inline, kernel
+from lava_esr.native.simd import inline, kernel
 
 
 class Pose(NamedTuple):

@@ -22,7 +22,7 @@ from lava_esr.events.array import (
     no_events,
     sort_by_time,
 )
-from lava_esr.simd import kernel
+from lava_esr.native.simd import kernel
 
 Image = NDArray[np.float32]  # (height, width) brightness from 0 to 1
 Row = NDArray[np.float32]  # a value for each pixel, one line of the sensor after another

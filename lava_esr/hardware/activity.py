@@ -14,9 +14,9 @@ from lava_esr.hardware.placement import (
     fanout_to,
     fanout_to_host,
 )
+from lava_esr.native.simd import kernel
 from lava_esr.network.layers import Conv, Input, Network, Shape
 from lava_esr.network.raster import WORD_BITS, Raster
-from lava_esr.simd import kernel
 
 COUNT_BITS = 8
 

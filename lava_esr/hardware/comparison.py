@@ -18,8 +18,8 @@ from lava_esr.hardware.chips import ChipLike, load_chips
 from lava_esr.hardware.costs import model_chips
 from lava_esr.hardware.rows import REFERENCE, Row
 from lava_esr.hardware.workload import Subject, Workload, load_subject
+from lava_esr.native.threads import thread_count
 from lava_esr.network import Network
-from lava_esr.threads import thread_count
 from netx_models import DEFAULT
 
 MAX_EVENTS = 20_000_000

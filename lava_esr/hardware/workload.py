@@ -9,11 +9,11 @@ import numpy as np
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import Events, Recording, Size, between
-from lava_esr.network import Input, Model, ModelLike, Network, load, load_network
+from lava_esr.models import ModelLike, load, locate
+from lava_esr.network import Input, Model, Network, load_network
 from lava_esr.network.encoding import encode
-from lava_esr.network.netx import open_netx
+from lava_esr.network.netx import GROUP, open_netx
 from lava_esr.network.raster import Raster, no_counts
-from lava_esr.network.storage import GROUP, locate
 
 FOREIGN_STEP_US = 1000  # NetX stores no step length
 MIN_OUTPUT_STEPS = 6

@@ -1,22 +1,8 @@
-"""Networks as plain data, NetX files, and the way from events to spikes and back."""
+"""Networks as plain integer data, the messages between their layers, and NetX files."""
 
-from lava_esr.network.layers import Conv, Dense, Input, Network, Neuron
-from lava_esr.network.model import Direct, Model, Placed, Readout, Split
-from lava_esr.network.storage import ModelLike, export, load, load_network
+from lava_esr.network.layers import Conv, Dense, Input, Network
+from lava_esr.network.model import Model
+from lava_esr.network.netx import load_network
+from lava_esr.network.neurons import Cuba
 
-__all__ = [
-    "Conv",
-    "Dense",
-    "Direct",
-    "Input",
-    "Model",
-    "ModelLike",
-    "Network",
-    "Neuron",
-    "Placed",
-    "Readout",
-    "Split",
-    "export",
-    "load",
-    "load_network",
-]
+__all__ = ["Conv", "Cuba", "Dense", "Input", "Model", "Network", "load_network"]

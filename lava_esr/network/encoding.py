@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.events.array import Events
-from lava_esr.memory import Room
+from lava_esr.native.memory import ScratchBuffer
+from lava_esr.native.simd import kernel
 from lava_esr.network.layers import Network
 from lava_esr.network.raster import Raster, raster_shape
-from lava_esr.simd import kernel
 
 
 @kernel
@@ -25,10 +25,15 @@ def _count(events: Events, first_us: int, step_us: int, max_count: int, counts: 
 
 
 def encode(
-    events: Events, network: Network, first_step: int, steps: int, step_us: int, room: Room | None = None
+    events: Events,
+    network: Network,
+    first_step: int,
+    steps: int,
+    step_us: int,
+    room: ScratchBuffer | None = None,
 ) -> Raster:
     """Count sorted events, all on the sensor and within the steps. Counts stop at `network.max_count`."""
-    counts: Raster = (room or Room(np.uint16)).shaped(*raster_shape(network.input_shape, steps, 2))
+    counts: Raster = (room or ScratchBuffer(np.uint16)).shaped(*raster_shape(network.input_shape, steps, 2))
     counts[:] = 0
     _count(events, first_step * step_us, step_us, network.max_count, counts.view(np.uint8))
     return counts

@@ -16,22 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.errors import ModelError
-
-DECAY_ONE = 4096
-STATE_LIMIT = 1 << 23
-STATE_SHIFT = 6
+from lava_esr.network.neurons import DECAY_ONE, Cuba
 
 Shape = tuple[int, int, int]
 Integers = NDArray[np.int32]
-
-
-@dataclass(frozen=True)
-class Neuron:
-    """Loihi's current-based leaky integrate-and-fire (CUBA) neuron."""
-
-    threshold: int
-    current_decay: int
-    voltage_decay: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +27,7 @@ class Conv:
     """`weight` is (out, in, rows, columns). `bias` broadcasts to the output shape."""
 
     weight: Integers
-    neuron: Neuron
+    neuron: Cuba
     padding: tuple[int, int] = (0, 0)
     stride: tuple[int, int] = (1, 1)
     bias: Integers | None = None
@@ -53,7 +41,7 @@ class Dense:
     """`weight` is (out, in), over the input flattened in (channels, height, width) order."""
 
     weight: Integers
-    neuron: Neuron
+    neuron: Cuba
     bias: Integers | None = None
 
     def as_conv(self, source: Shape) -> Conv:
@@ -66,7 +54,7 @@ class Dense:
 class Input:
     """Neurons with no synapses, which NetX drives through their bias: a picture becomes spike rates."""
 
-    neuron: Neuron
+    neuron: Cuba
     bias: Integers | None = None
 
     def as_conv(self, source: Shape) -> Conv:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from lava_esr.errors import ModelError
-from lava_esr.network.layers import DECAY_ONE, STATE_LIMIT, STATE_SHIFT, Conv, Network, Neuron
+from lava_esr.network.layers import Conv, Network
+from lava_esr.network.neurons import DECAY_ONE, STATE_LIMIT, STATE_SHIFT, Cuba
 
 WEIGHT_RANGE = (-256, 254)
 MAX_THRESHOLD = (1 << 17) - 1
@@ -11,7 +12,7 @@ MAX_BIAS = (1 << 12) - 1
 MAX_INPUT_SUM = (1 << 15) - 1
 
 
-def neuron_fault(neuron: Neuron) -> str | None:
+def neuron_fault(neuron: Cuba) -> str | None:
     if not 0 <= neuron.threshold <= MAX_THRESHOLD:
         return f"its threshold {neuron.threshold} is outside 0 to {MAX_THRESHOLD}"
     if not (0 <= neuron.current_decay <= DECAY_ONE and 0 <= neuron.voltage_decay <= DECAY_ONE):
@@ -19,7 +20,7 @@ def neuron_fault(neuron: Neuron) -> str | None:
     return None
 
 
-def max_input_sum(neuron: Neuron) -> int:
+def max_input_sum(neuron: Cuba) -> int:
     """The largest input sum that fits 16 bits and, held for ever, does not wrap the current around."""
     return min(MAX_INPUT_SUM, max(0, STATE_LIMIT * neuron.current_decay // DECAY_ONE - 1) >> STATE_SHIFT)
 

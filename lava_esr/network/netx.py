@@ -13,15 +13,18 @@ import numpy as np
 
 from lava_esr.errors import ModelError
 from lava_esr.files import PathLike
-from lava_esr.network.layers import Conv, Dense, Input, Integers, Layer, Network, Neuron, Shape, conv_shape
+from lava_esr.network.layers import Conv, Dense, Input, Integers, Layer, Network, Shape, conv_shape
 from lava_esr.network.limits import WEIGHT_RANGE, neuron_fault
+from lava_esr.network.neurons import Cuba
 
+FORMAT_VERSION = 1
+GROUP = "lava_esr"
 MAX_FILE_VALUES = 1 << 26
 MAX_LAYERS = 256
 MAX_PADDING = 127
 
 # What NetX gives a dense layer that has no neuron: a voltage that sums the input and hardly ever fires.
-_ACCUMULATOR = Neuron(threshold=(1 << 17) - 1, current_decay=0, voltage_decay=4096)
+_ACCUMULATOR = Cuba(threshold=(1 << 17) - 1, current_decay=0, voltage_decay=4096)
 
 
 @contextmanager
@@ -63,7 +66,7 @@ def _shape(group: h5py.Group) -> Shape:
     return channels, height, width
 
 
-def _neuron(group: h5py.Group) -> Neuron:
+def _neuron(group: h5py.Group) -> Cuba:
     if (kind := _text(group, "type")) not in ("CUBA", "LOIHI"):
         raise ModelError(f"its neurons are {kind}; only CUBA neurons are supported")
     for key, what in (("gradedSpike", "graded spikes"), ("weight_exp", "batch-norm exponent")):
@@ -72,7 +75,7 @@ def _neuron(group: h5py.Group) -> Neuron:
     values = [np.unique(read_integers(group, key)) for key in ("vThMant", "iDecay", "vDecay")]
     if any(len(value) != 1 for value in values):
         raise ModelError("its neurons differ in threshold or decay; train with shared_param=True")
-    neuron = Neuron(*(int(value[0]) for value in values))
+    neuron = Cuba(*(int(value[0]) for value in values))
     if fault := neuron_fault(neuron):
         raise ModelError(fault)
     return neuron
@@ -179,3 +182,23 @@ def write_layers(file: h5py.File, network: Network) -> None:
         group["type"] = np.array([kind], "S10")
         for key, value in fields.items():
             group[key] = value
+
+
+def model_group(file: h5py.File) -> h5py.Group:
+    if GROUP not in file:
+        raise ModelError("it is a NetX network, but has no decoder; give a model from `lava-esr train`")
+    if (version := int(file[GROUP].attrs["format_version"])) > FORMAT_VERSION:
+        raise ModelError(f"it has format version {version}, newer than {FORMAT_VERSION}; upgrade lava-esr")
+    return file[GROUP]
+
+
+def load_network(path: PathLike) -> Network:
+    """Any NetX chain of CUBA layers, at the size in its file. One that is not ours takes binary input."""
+    with open_netx(path) as file:
+        return read_layers(file, int(model_group(file).attrs["input_bits"]) if GROUP in file else 1)
+
+
+def save_network(network: Network, path: PathLike) -> None:
+    """Write a bare NetX file, unchecked, for the simulator."""
+    with h5py.File(path, "w") as file:
+        write_layers(file, network)

@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from lava_esr.decoders.readout import Readout
 from lava_esr.errors import needs_extra
 from lava_esr.events.array import Size
 from lava_esr.files import PathLike, atomic_output
-from lava_esr.network.layers import DECAY_ONE, STATE_SHIFT, Conv, Neuron, Shape
-from lava_esr.network.model import Model, Readout
-from lava_esr.network.storage import ModelLike, load
+from lava_esr.models import ModelLike, load
+from lava_esr.network.layers import Conv, Shape
+from lava_esr.network.model import Model
+from lava_esr.network.neurons import DECAY_ONE, STATE_SHIFT, Cuba
 
 with needs_extra("nir"):
     import nir
@@ -31,7 +33,7 @@ def _synapses(conv: Conv, source: Shape) -> Any:
     return nir.Conv2d(source[1:], weight, conv.stride, conv.padding, dilation=(1, 1), groups=1, bias=bias)
 
 
-def _neurons(neuron: Neuron, shape: Shape) -> Any:
+def _neurons(neuron: Cuba, shape: Shape) -> Any:
     current, voltage = neuron.current_decay / DECAY_ONE, neuron.voltage_decay / DECAY_ONE
     constants = {
         "tau_syn": DT_S / current,
@@ -50,12 +52,12 @@ def _metadata(model: Model) -> dict[str, Any]:
     metadata = {
         name: getattr(model, name) for name in ("name", "scale", "step_us", "lookahead_steps", "input_bits")
     }
-    for name, value in vars(model.decoding).items():
+    for name, value in vars(model.design).items():
         metadata |= vars(value) if isinstance(value, Readout) else {name: value}
     return metadata | {
         "format_version": FORMAT_VERSION,
         "dt_s": DT_S,
-        "decoder": type(model.decoding).__name__.lower(),
+        "decoder": type(model.design).__name__.lower(),
     }
 
 

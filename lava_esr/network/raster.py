@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lava_esr.native.simd import count_bits, kernel
 from lava_esr.network.layers import Shape
-from lava_esr.simd import count_bits, kernel
 
 WORD_BITS = 16
 PITCH_WORDS = 32

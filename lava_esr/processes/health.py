@@ -53,10 +53,10 @@ class WorkerTraceback(Exception):
     """The `__cause__` of an error from another process: its traceback there."""
 
 
-class Board:
+class StatusTable:
     """A row for each process. The memory has no name, so it ends with the last process that maps it."""
 
-    own: "tuple[Board, int] | None" = None  # in a supervised process, its board and row
+    own: "tuple[StatusTable, int] | None" = None  # in a supervised process, its table and row
 
     def __init__(self) -> None:
         memory = mmap.mmap(-1, 16 + MAX_PROCESSES * _ROW.itemsize)
@@ -117,28 +117,28 @@ class Board:
 @contextmanager
 def waiting(state: int = OUTSIDE) -> Iterator[None]:
     """Wrap a wait for the outside world, such as a camera, so that the supervisor takes it for no fault."""
-    if Board.own is None:
+    if StatusTable.own is None:
         yield
         return
-    board, row = Board.own
-    before, board.state[row] = board.state[row], state
+    table, row = StatusTable.own
+    before, table.state[row] = table.state[row], state
     try:
         yield
     finally:
-        board.state[row] = before
-        board.moves[row] += 1
+        table.state[row] = before
+        table.moves[row] += 1
 
 
 def note_polling() -> None:
     """A Process that polls its ports is alive, though it never waits on one."""
-    if Board.own is not None:
-        board, row = Board.own
-        if board.state[row] == WORKING:
-            board.moves[row] += 1
+    if StatusTable.own is not None:
+        table, row = StatusTable.own
+        if table.state[row] == WORKING:
+            table.moves[row] += 1
 
 
 class CompileListener(event.Listener):
-    """Puts numba's compiles on the board. They take many seconds, but they end."""
+    """Puts numba's compiles in the table. They take many seconds, but they end."""
 
     def on_start(self, _: event.Event) -> None:
         self._count(1)
@@ -148,9 +148,9 @@ class CompileListener(event.Listener):
 
     @staticmethod
     def _count(change: int) -> None:
-        if Board.own is not None:
-            board, row = Board.own
-            board.compiles[row] += change
+        if StatusTable.own is not None:
+            table, row = StatusTable.own
+            table.compiles[row] += change
 
 
 def death(name: str, status: int) -> BackendError:
@@ -175,23 +175,23 @@ class _Pulse:
 class StallWatch:
     """Finds a stuck graph by its use of ports and of the processor, so a slow machine is no fault."""
 
-    def __init__(self, board: Board, stall_s: float, busy_s: float) -> None:
-        self._board, self._stall_s, self._busy_s = board, stall_s, busy_s
+    def __init__(self, table: StatusTable, stall_s: float, busy_s: float) -> None:
+        self._table, self._stall_s, self._busy_s = table, stall_s, busy_s
         self._pulses: dict[int, _Pulse] = {}
         self._noticed: set[int] = set()
 
     def _take_pulse(self, row: int, elapsed_s: float) -> _Pulse:
         try:
-            process = psutil.Process(int(self._board.pid[row]))
+            process = psutil.Process(int(self._table.pid[row]))
             with process.oneshot():
                 status, cpu_s = process.status(), sum(process.cpu_times()[:2])
         except psutil.NoSuchProcess:  # its parent reports how it ended
             return _Pulse()
         last = self._pulses.get(row, _Pulse())
-        pulse = _Pulse(int(self._board.moves[row]), cpu_s, status == psutil.STATUS_STOPPED)
+        pulse = _Pulse(int(self._table.moves[row]), cpu_s, status == psutil.STATUS_STOPPED)
         if pulse.moves == last.moves:
             # Many threads use more processor time than passes, which makes a step no more suspect.
-            busy_s = 0 if self._board.compiles[row] else min(cpu_s - last.cpu_s, elapsed_s)
+            busy_s = 0 if self._table.compiles[row] else min(cpu_s - last.cpu_s, elapsed_s)
             pulse.still_s, pulse.busy_s = last.still_s + elapsed_s, last.busy_s + busy_s
             if cpu_s == last.cpu_s and status not in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP):
                 pulse.idle_s = last.idle_s + elapsed_s
@@ -199,7 +199,7 @@ class StallWatch:
 
     def _is_working(self, row: int) -> bool:
         """The host is never held to a limit: it runs Lava's compiler, and whatever else its caller likes."""
-        return bool(row != HOST and self._board.state[row] == WORKING)
+        return bool(row != HOST and self._table.state[row] == WORKING)
 
     def _fault(self, row: int, pulse: _Pulse) -> str | None:
         working, idle = self._is_working(row), pulse.idle_s >= self._stall_s
@@ -221,21 +221,21 @@ class StallWatch:
             self._noticed.add(row)
             log.warning(
                 "%s has computed for %g s without using a port; if it goes on, it is ended at %g s",
-                self._board.name(row),
+                self._table.name(row),
                 NOTICE_S,
                 self._busy_s,
             )
 
     def diagnose(self, elapsed_s: float, waited_s: float) -> BackendError | None:
         """Look at every process, `elapsed_s` after the last look. The caller has waited for `waited_s`."""
-        board = self._board
-        rows = [row for row in range(len(board)) if board.pid[row] and board.state[row] != FINISHED]
+        table = self._table
+        rows = [row for row in range(len(table)) if table.pid[row] and table.state[row] != FINISHED]
         self._pulses = {row: self._take_pulse(row, elapsed_s) for row in rows}
         for row, pulse in self._pulses.items():
             if fault := self._fault(row, pulse):
-                return BackendError(f"{board.name(row)} is stuck: {fault}")
+                return BackendError(f"{table.name(row)} is stuck: {fault}")
             self._notice_if_busy(row, pulse)
-        blocked = (board.state[row] == AT_PORT and self._pulses[row].still_s >= self._stall_s for row in rows)
+        blocked = (table.state[row] == AT_PORT and self._pulses[row].still_s >= self._stall_s for row in rows)
         if waited_s >= self._stall_s and all(blocked):
             return BackendError(
                 f"the graph is deadlocked: every Process has waited on a port for {self._stall_s:g} s; "

@@ -1,7 +1,7 @@
 """The inside of a supervised run: the host process, which builds the graph, and the workers that it forks.
 
 Lava's compiler, runtime, channels and models stay stock. In the host alone, its way to start workers and
-to share memory is replaced, and its blocking calls report to the board.
+to share memory is replaced, and its blocking calls report to the table.
 """
 
 import gc
@@ -24,8 +24,8 @@ from lava_esr.processes.health import (
     AT_PORT,
     FINISHED,
     HOST,
-    Board,
     CompileListener,
+    StatusTable,
     death,
     note_polling,
     waiting,
@@ -48,7 +48,7 @@ def flush_output() -> None:
             stream.flush()
 
 
-def _start_work(board: Board, row: int, work: Callable[[], object]) -> threading.Thread:
+def _start_work(table: StatusTable, row: int, work: Callable[[], object]) -> threading.Thread:
     """Run `work` in a process that was just forked.
 
     It gets a new thread because OpenMP keeps a team for each thread, and that of the thread which forked is
@@ -58,27 +58,27 @@ def _start_work(board: Board, row: int, work: Callable[[], object]) -> threading
     def run() -> None:
         try:
             work()
-            board.state[row] = FINISHED
+            table.state[row] = FINISHED
         except BaseException as error:
-            board.fail(row, error)
+            table.fail(row, error)
 
-    Board.own = board, row
-    board.pid[row] = os.getpid()
-    thread = threading.Thread(target=run, name=board.name(row))
+    StatusTable.own = table, row
+    table.pid[row] = os.getpid()
+    thread = threading.Thread(target=run, name=table.name(row))
     thread.start()
     return thread
 
 
 class _Worker:
-    exception = None  # Lava asks; the board has it
+    exception = None  # Lava asks; the table has it
 
-    def __init__(self, board: Board, name: str, work: Callable[[], object]) -> None:
-        self._board, self._row, self._alive = board, board.add(name), True
+    def __init__(self, table: StatusTable, name: str, work: Callable[[], object]) -> None:
+        self._table, self._row, self._alive = table, table.add(name), True
         flush_output()
         self._pid = os.fork()
         if self._pid == 0:
             try:
-                _start_work(board, self._row, work).join()
+                _start_work(table, self._row, work).join()
                 flush_output()
             finally:
                 os._exit(0)
@@ -89,8 +89,8 @@ class _Worker:
         if kill:
             os.kill(self._pid, signal.SIGKILL)
         pid, status = os.waitpid(self._pid, 0 if kill else os.WNOHANG)
-        if pid and not kill and self._board.state[self._row] != FINISHED:
-            self._board.fail(self._row, death(self._board.name(self._row), status))
+        if pid and not kill and self._table.state[self._row] != FINISHED:
+            self._table.fail(self._row, death(self._table.name(self._row), status))
         self._alive = not pid
 
     def join(self) -> None:
@@ -100,9 +100,9 @@ class _Worker:
 
 
 class _Infrastructure(MultiProcessing):
-    def __init__(self, board: Board, workers: list[_Worker]) -> None:
+    def __init__(self, table: StatusTable, workers: list[_Worker]) -> None:
         super().__init__()
-        self._board, self._workers = board, workers
+        self._table, self._workers = table, workers
 
     def start(self) -> None:
         self._smm = self
@@ -120,7 +120,7 @@ class _Infrastructure(MultiProcessing):
         name = "Lava's runtime service"
         if model := getattr(builder, "proc_model", None):
             name = f"Process {builder.proc_params.get('name') or model.implements_process.__name__}"
-        worker = _Worker(self._board, name, work)
+        worker = _Worker(self._table, name, work)
         self._actors.append(worker)
         self._workers.append(worker)
         return worker
@@ -137,14 +137,14 @@ class _RecheckingCondition(threading.Condition):
         return super().wait(timeout)
 
 
-def _adapt_lava(board: Board, workers: list[_Worker]) -> None:
+def _adapt_lava(table: StatusTable, workers: list[_Worker]) -> None:
     def probe(port: Any, stock: Callable[[Any], bool] = CspRecvPort.probe) -> bool:
         note_polling()
         return stock(port)
 
     warnings.filterwarnings("ignore", category=ImportWarning, module="networkx")  # from Lava's compiler
     CspRecvPort.probe, pypychannel.Condition = probe, _RecheckingCondition
-    MessageInfrastructureFactory.create = lambda _: _Infrastructure(board, workers)
+    MessageInfrastructureFactory.create = lambda _: _Infrastructure(table, workers)
     for kind, name in (
         (CspSendPort, "send"),
         (CspRecvPort, "recv"),
@@ -154,7 +154,7 @@ def _adapt_lava(board: Board, workers: list[_Worker]) -> None:
         setattr(kind, name, waiting(AT_PORT)(getattr(kind, name)))
 
 
-def be_host(board: Board, caller: int, work: Callable[[], object]) -> NoReturn:
+def be_host(table: StatusTable, caller: int, work: Callable[[], object]) -> NoReturn:
     """Run `work`, and end its whole process group on a fault, on dismissal, or when the caller is gone."""
     workers: list[_Worker] = []
     try:
@@ -163,10 +163,10 @@ def be_host(board: Board, caller: int, work: Callable[[], object]) -> NoReturn:
         signal.set_wakeup_fd(-1)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD):
             signal.signal(number, signal.SIG_DFL)
-        _adapt_lava(board, workers)
+        _adapt_lava(table, workers)
         event.register("numba:compile", CompileListener())
-        _start_work(board, HOST, work)
-        while os.getppid() == caller and not board.over:
+        _start_work(table, HOST, work)
+        while os.getppid() == caller and not table.over:
             time.sleep(POLL_S)
             for worker in workers:
                 worker.reap(kill=False)
@@ -174,7 +174,7 @@ def be_host(board: Board, caller: int, work: Callable[[], object]) -> NoReturn:
             worker.reap(kill=True)
         flush_output()
     except BaseException as error:
-        board.fail(HOST, error)
+        table.fail(HOST, error)
     finally:
         with suppress(OSError):
             os.killpg(os.getpid(), signal.SIGKILL)

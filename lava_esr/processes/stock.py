@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from lava_esr.backends.base import Backend
 from lava_esr.lava_import import importing_lava
 from lava_esr.network.layers import Input, Layer, Network, Shape
+from lava_esr.network.netx import save_network
 from lava_esr.network.raster import Raster, pack_spikes, raster_shape, unpack_counts
-from lava_esr.network.storage import save_network
 
 COUNT_BITS = 16
 

@@ -19,7 +19,7 @@ from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
 from lava_esr.errors import BackendError, needs_extra
-from lava_esr.processes.health import AT_PORT, HOST_NAME, OUTSIDE, Board, StallWatch, death, waiting
+from lava_esr.processes.health import AT_PORT, HOST_NAME, OUTSIDE, StallWatch, StatusTable, death, waiting
 from lava_esr.processes.host import POLL_S, be_host, flush_output
 
 with needs_extra("lava"):
@@ -81,18 +81,18 @@ def _has_ended(host: int) -> bool:
     return bool(psutil.Process(host).status() == psutil.STATUS_ZOMBIE)
 
 
-def _end(caller: int, host: int, board: Board, end: socket.socket) -> int | None:
+def _end(caller: int, host: int, table: StatusTable, end: socket.socket) -> int | None:
     """End the host and every worker, and give the host's wait status."""
     if os.getpid() != caller:
         return None
     try:
-        board.dismiss()
+        table.dismiss()
         deadline = time.monotonic() + DISMISS_S
         while not _has_ended(host) and time.monotonic() < deadline:
             time.sleep(0.005)
     finally:
         end.close()
-        board.release()
+        table.release()
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(host, signal.SIGKILL)
         status = os.waitpid(host, 0)[1]
@@ -115,21 +115,21 @@ class Supervisor:
     ) -> None:
         if not hasattr(os, "fork"):
             raise BackendError("a supervised Lava graph needs fork; on Windows, use WSL or the cpu back end")
-        self._board, caller = Board(), os.getpid()
-        self._board.add(HOST_NAME)
+        self._table, caller = StatusTable(), os.getpid()
+        self._table.add(HOST_NAME)
         near, far = socket.socketpair()
         flush_output()
         self._host = os.fork()
         if self._host == 0:
-            be_host(self._board, caller, lambda: main(Link(far)))
-        self._finish = weakref.finalize(self, _end, caller, self._host, self._board, near)
+            be_host(self._table, caller, lambda: main(Link(far)))
+        self._finish = weakref.finalize(self, _end, caller, self._host, self._table, near)
         with suppress(ProcessLookupError, PermissionError):
             os.setpgid(self._host, self._host)  # as the host does, since either may run first
         far.close()
         near.settimeout(CHECK_S)
         _hosts.add(self._host)
         _swap_sigterm_handler(signal.SIG_DFL, _exit_on_sigterm)
-        self._near, self._watch = near, StallWatch(self._board, stall_s, busy_s)
+        self._near, self._watch = near, StallWatch(self._table, stall_s, busy_s)
         self._checked_at, self._waited_s = time.monotonic(), 0.0
 
     @property
@@ -141,7 +141,7 @@ class Supervisor:
             raise BackendError("the Lava graph has ended; start a new one")
         due = (now := time.monotonic()) - self._checked_at >= CHECK_S
         ended = due and _has_ended(self._host)  # first, as a host writes its reason before it ends
-        if error := self._board.first_error():
+        if error := self._table.first_error():
             raise error
         if ended:
             raise death(HOST_NAME, self._finish() or 0)

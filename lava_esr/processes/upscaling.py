@@ -8,7 +8,8 @@ import numpy as np
 from lava_esr.errors import InputError
 from lava_esr.events.array import Size, concatenate
 from lava_esr.lava_import import importing_lava
-from lava_esr.network import ModelLike, Network, load
+from lava_esr.models import ModelLike, load
+from lava_esr.network import Network
 from lava_esr.network.raster import Raster
 from lava_esr.processes.packets import END_US, PACKETS_IN, PACKETS_OUT, SHAPE, EventPacket, messages, send_all
 from lava_esr.processes.stock import OpaqueBackend, load_netx, run_steps

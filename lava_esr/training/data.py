@@ -15,7 +15,7 @@ from lava_esr.events.kernels import put
 from lava_esr.events.merge import first_per_voxel, merge_pixels
 from lava_esr.events.scenes import random_scene
 from lava_esr.events.simulator import Image, integrate_and_fire, random_sensor, simulate
-from lava_esr.simd import kernel
+from lava_esr.native.simd import kernel
 from lava_esr.training.recipe import Recipe
 
 MAX_WEIGHED_RECORDINGS = 500

@@ -7,22 +7,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lava_esr.backends.cpu_synapses import LANES
+from lava_esr.backends.cpu.synapses import LANES
+from lava_esr.decoders.direct import Direct
+from lava_esr.decoders.placed import Placed
+from lava_esr.decoders.readout import READOUT_ONE, Readout, ReadoutFilter
+from lava_esr.decoders.rows import EventsByRow
+from lava_esr.decoders.split import MAX_SPLIT, Split
 from lava_esr.errors import InputError
 from lava_esr.evaluation.metrics import BLOCK_US, CHANGE_WINDOWS_US, VOXEL_US
 from lava_esr.events.array import Events
-from lava_esr.network.model import (
-    MAX_SPLIT,
-    POLARITIES,
-    READOUT_ONE,
-    Decoding,
-    Direct,
-    Placed,
-    Readout,
-    Split,
-)
-from lava_esr.network.readout import ReadoutFilter
-from lava_esr.network.rows import Rows
+from lava_esr.network.model import POLARITIES, Design
 from lava_esr.training.cuba.chain import ChainOutput
 from lava_esr.training.cuba.kernels import readout_gradient, window_error
 from lava_esr.training.data import Sample
@@ -50,10 +44,10 @@ class Head(torch.nn.Module, ABC):
         """The loss of one sample, as a sum. The output runs `delay_steps` beyond the sample's end."""
 
     @abstractmethod
-    def decodings(self) -> list[Decoding]:
+    def decodings(self) -> list[Design]:
         """The decoder as trained, then variants of it for validation to choose from."""
 
-    def start_from(self, decoding: Decoding) -> None:
+    def start_from(self, decoding: Design) -> None:
         """Take the parameters from a trained decoder of the same design and shape."""
 
     def cell(self, fine: Events) -> Numbers:
@@ -79,7 +73,7 @@ class DirectHead(Head):
         weights = self.recipe.loss
         return (weights.temporal * error.square().sum() + weights.spatial * blocks.square().sum()) / 2
 
-    def decodings(self) -> list[Decoding]:
+    def decodings(self) -> list[Design]:
         return [Direct()]
 
 
@@ -92,7 +86,7 @@ class _Read(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        context: Any, field: torch.Tensor, kernel: torch.Tensor, spikes: Any, rows: Rows
+        context: Any, field: torch.Tensor, kernel: torch.Tensor, spikes: Any, rows: EventsByRow
     ) -> torch.Tensor:
         width = kernel.shape[3]
         readout = Readout(
@@ -134,7 +128,7 @@ class ReadoutHead(Head):
     def readout(self) -> Readout:
         return Readout(*map(_integers, self.tensors()))
 
-    def start_from(self, decoding: Decoding) -> None:
+    def start_from(self, decoding: Design) -> None:
         assert not isinstance(decoding, Direct)
         kernel, bias, mix = (
             torch.from_numpy(each / READOUT_ONE).float() for each in vars(decoding.readout).values()
@@ -146,7 +140,7 @@ class ReadoutHead(Head):
         self, output: ChainOutput, events: Events, tensors: list[torch.Tensor]
     ) -> tuple[torch.Tensor, Events]:
         """The readout at `events`, and those events in the order of the values."""
-        rows = Rows.of(events, len(output.field), -self.delay_steps, self.step_us)
+        rows = EventsByRow.of(events, len(output.field), -self.delay_steps, self.step_us)
         kernel, bias, mix = tensors
         kernel = torch.nn.functional.pad(kernel, (0, 0, 0, -self.channels % LANES))
         values = _Read.apply(output.field, kernel, output.raster, rows)
@@ -187,7 +181,7 @@ class PlacedHead(ReadoutHead):
         error = (-counts).index_add(0, torch.from_numpy(block), shares)
         return self.recipe.loss.temporal * entropy + self.recipe.loss.spatial * error.square().sum()
 
-    def decodings(self) -> list[Decoding]:
+    def decodings(self) -> list[Design]:
         readout, steps = self.readout(), self.step_us / 1000
         rules = [(greed, leak) for greed in (1.0, 0.5, 2.0, 4.0) for leak in (0.04, 0.02, 0.08)]
         return [Placed(readout, greed, 1 - (1 - leak) ** steps) for greed, leak in rules]
@@ -252,5 +246,5 @@ class SplitHead(ReadoutHead):
         ).relu().square() / max(wanted, 1)
         return (error + rounding + weights.count * shortfall) / self.cells
 
-    def decodings(self) -> list[Decoding]:
+    def decodings(self) -> list[Design]:
         return [Split(self.readout(), self.reach_us)]

@@ -5,10 +5,11 @@ from functools import partial
 
 import torch
 
+from lava_esr.decoders.direct import Direct
 from lava_esr.errors import BackendError, InputError
 from lava_esr.network.encoding import encode
 from lava_esr.network.layers import Network
-from lava_esr.network.model import POLARITIES, Direct, Model
+from lava_esr.network.model import POLARITIES, Model
 from lava_esr.training.cuba.chain import FastChain
 from lava_esr.training.data import Sample, Samples
 from lava_esr.training.heads import DirectHead, Head, PlacedHead, SplitHead
@@ -55,8 +56,8 @@ class Learner(torch.nn.Module):
     def _start_from(self, model: Model) -> None:
         def outline(model: Model) -> object:
             layers = [(layer.weight.shape, layer.neuron) for layer in model.layers]
-            readout = None if isinstance(model.decoding, Direct) else model.decoding.readout.kernel.shape
-            return layers, type(model.decoding), readout, model.scale, model.step_us, model.lookahead_steps
+            readout = None if isinstance(model.design, Direct) else model.design.readout.kernel.shape
+            return layers, type(model.design), readout, model.scale, model.step_us, model.lookahead_steps
 
         if outline(model) != outline(self.models("")[0]):
             raise InputError(
@@ -64,7 +65,7 @@ class Learner(torch.nn.Module):
             )
         for block, trained in zip(self.blocks, from_layers(model.layers), strict=True):
             block.load_state_dict(trained.state_dict())
-        self.head.start_from(model.decoding)
+        self.head.start_from(model.design)
 
     def _sample_gradients(
         self, sample: Sample, chain: FastChain, tensors: list[torch.Tensor]

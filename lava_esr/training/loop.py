@@ -14,9 +14,10 @@ from lava_esr.errors import InputError, OutputError
 from lava_esr.events.array import Recording
 from lava_esr.events.simulator import Image
 from lava_esr.files import PathLike, atomic_output
-from lava_esr.network import Model, export
+from lava_esr.models import export
+from lava_esr.native.threads import one_torch_thread, thread_count
+from lava_esr.network import Model
 from lava_esr.report.curves import plot_curves
-from lava_esr.threads import one_torch_thread, thread_count
 from lava_esr.training.checkpoint import History, load_checkpoint, save_checkpoint
 from lava_esr.training.data import Samples, split_recordings
 from lava_esr.training.learner import Learner

@@ -13,7 +13,7 @@ import tomli
 import netx_models
 from lava_esr.errors import InputError
 from lava_esr.files import PathLike
-from lava_esr.network.layers import DECAY_ONE
+from lava_esr.network.neurons import DECAY_ONE
 
 FORMAT_VERSION = 1
 FINE_TUNING_RATE = 0.15  # of the recipe's learning rate

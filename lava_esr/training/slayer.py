@@ -7,9 +7,10 @@ import torch
 
 from lava_esr.errors import InputError, ModelError
 from lava_esr.lava_import import importing_lava
-from lava_esr.network.layers import DECAY_ONE, Conv, Neuron
+from lava_esr.network.layers import Conv
 from lava_esr.network.limits import WEIGHT_RANGE, max_input_sum
 from lava_esr.network.model import POLARITIES
+from lava_esr.network.neurons import DECAY_ONE, Cuba
 from lava_esr.training.recipe import NetworkRecipe
 
 with importing_lava("train"):
@@ -20,7 +21,7 @@ SURROGATE_WIDTH = 0.5  # of the threshold
 RELAY_MIN_DECAY = 0.625  # with less, what is left of the current fires a relay a second time
 
 
-def make_block(inputs: int, outputs: int, kernel: int | tuple[int, int], neuron: Neuron) -> torch.nn.Module:
+def make_block(inputs: int, outputs: int, kernel: int | tuple[int, int], neuron: Cuba) -> torch.nn.Module:
     """A padded `slayer.block.cuba.Conv`, with Loihi's 8-bit weights in its forward pass."""
     parameters = {
         "threshold": neuron.threshold / WEIGHT_SCALE,
@@ -54,7 +55,7 @@ def to_layer(block: slayer.block.cuba.Conv) -> Conv:
         )
     weight = (weight_of(block).detach() * WEIGHT_SCALE).cpu().numpy().astype(np.int32)
     decays = int(neuron.cx_current_decay), int(neuron.cx_voltage_decay)
-    return Conv(weight, Neuron(neuron.v_th_mant, *decays), synapse.padding[:2])
+    return Conv(weight, Cuba(neuron.v_th_mant, *decays), synapse.padding[:2])
 
 
 def keep_in_range(block: slayer.block.cuba.Conv, max_count: int) -> None:
@@ -122,7 +123,7 @@ def build_blocks(recipe: NetworkRecipe) -> torch.nn.Sequential:
     blocks, inputs = torch.nn.Sequential(), POLARITIES
     for index, layer in enumerate(recipe.layers):
         current, voltage = (round(decay * DECAY_ONE) for decay in recipe.decays(index))
-        neuron = Neuron(int(layer.threshold * WEIGHT_SCALE), current, voltage)
+        neuron = Cuba(int(layer.threshold * WEIGHT_SCALE), current, voltage)
         blocks.append(make_block(inputs, layer.channels, layer.kernel, neuron))
         spread = 2.5 * layer.threshold * (current / DECAY_ONE) / (inputs * layer.kernel**2) ** 0.5
         blocks[-1].get_parameter("synapse.weight").data.normal_(0, spread)

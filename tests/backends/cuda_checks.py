@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lava_esr.backends import cuda, cuda_kernels
+from lava_esr.backends import cuda
 from lava_esr.backends.cpu import CpuBackend
-from lava_esr.backends.cuda_decoding import DeviceReadout
+from lava_esr.backends.cuda import cuba_kernel as cuda_kernels
+from lava_esr.backends.cuda.decoding import DeviceReadout
 from lava_esr.errors import BackendError
 from lava_esr.events.array import Recording, concatenate
-from lava_esr.network import Input, Network, Neuron, load
+from lava_esr.models import load
+from lava_esr.network import Cuba, Input, Network
 from lava_esr.network.raster import no_counts
 from lava_esr.upscaler import Upscaler, upscale
 from tests.hardware.support import conv, model_of, random_counts, random_recording, strided_network
@@ -41,15 +43,15 @@ def spikes():
     cuda.MAX_RUN_STEPS = 3
     agree(model_of((5, 20)).network((70, 2)), (1, 4))
     agree(strided_network(random), (5,))
-    picture = Input(Neuron(25, 4096, 1024), random.integers(0, 70, (3, 2, 5), dtype=np.int32))
+    picture = Input(Cuba(25, 4096, 1024), random.integers(0, 70, (3, 2, 5), dtype=np.int32))
     agree(Network((3, 2, 5), (picture, conv(random, 3, 4))), (4,))
     # Odd weights far beyond Loihi's, and counts up to 255: sums and currents wrap, and voltages saturate.
-    for largest, neuron in ((40_000, Neuron(131_071, 0, 1)), (300, Neuron(9000, 7, 0))):
+    for largest, neuron in ((40_000, Cuba(131_071, 0, 1)), (300, Cuba(9000, 7, 0))):
         weight = random.integers(-largest, largest, (3, 2, 3, 3), dtype=np.int32)
         layer = replace(conv(random, 2, 3, neuron=neuron), weight=weight)
         agree(Network((2, 2, 9), (layer,), input_bits=8), (6,), density=0.7)
 
-    brief = Network((2, 1, 4), (conv(random, 2, 3, neuron=Neuron(5, 4096, 4096)),))
+    brief = Network((2, 1, 4), (conv(random, 2, 3, neuron=Cuba(5, 4096, 4096)),))
     gpu = agree(brief, (2,), density=0.9)
     assert not gpu.at_rest
     gpu.run(no_counts(brief.input_shape, 2))
@@ -58,13 +60,13 @@ def spikes():
 
 def events():
     """Each design and the default model, with one-event packets, a hot pixel, silence and a second stream."""
-    brief = conv(np.random.default_rng(0), 2, 8, neuron=Neuron(5, 4096, 4096))
+    brief = conv(np.random.default_rng(0), 2, 8, neuron=Cuba(5, 4096, 4096))
     wide = replace(
         random_model("split", scale=4, window=3),
         layers=(conv(np.random.default_rng(0), 2, 20, neuron=brief.neuron),),
     )
     models = [
-        replace(wide, decoding=replace(wide.decoding, reach_us=700)),
+        replace(wide, design=replace(wide.design, reach_us=700)),
         model_of((4,)),
         replace(random_model("direct"), layers=(brief,)),
         load("camera"),
@@ -109,13 +111,13 @@ def compiles():
 
     network, random = model_of((16, 16)).network((1280, 8)), np.random.default_rng(0)
     for index, other in ((0, network), (1, network), (2, strided_network(random))):
-        layer = cuda.CudaLayer(
+        layer = cuda.CudaCubaLayer(
             other.convs[index], other.shapes[index], 1, torch.device("cpu"), counts=index == 0, pack=index > 0
         )
         out = torch.empty((1, 8, 32), dtype=torch.int16 if index else torch.int8)
         compiled = compile_for_h100(cuda_kernels.run_layer, layer.arguments(out), layer.constants)
         assert compiled.asm["cubin"] and "s32.s8.s8" in compiled.asm["ptx"]
-    readout = DeviceReadout(load("general").decoding.readout, (32, 1, 1280), 1000, torch.device("cpu"))
+    readout = DeviceReadout(load("general").design.readout, (32, 1, 1280), 1000, torch.device("cpu"))
     arguments = [*(np.empty(0, kind) for kind in ("i2", "i8", "i8", "i4", "i4")), 0]
     assert compile_for_h100(cuda_kernels.add_taps, arguments, readout.constants).asm["cubin"]
 

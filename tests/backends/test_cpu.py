@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lava_esr.backends import open_backend
 from lava_esr.backends.cpu import CpuBackend
 from lava_esr.errors import InputError, ModelError
-from lava_esr.network import Conv, Dense, Network, Neuron
+from lava_esr.network import Conv, Cuba, Dense, Network
 from lava_esr.network.raster import no_counts, pack_counts, pack_spikes, unpack_counts, unpack_spikes
 from tests.helpers import random_conv
 
@@ -42,7 +42,7 @@ def test_spikes_and_state_follow_the_equations_in_any_pieces(seed):
         decays = random.choice([0, 1, 40, 1000, 3000, 4096], 2).tolist()
         decays[0] = 4096 if random.random() < 0.5 else decays[0]
         neuron, outputs = (
-            Neuron(int(random.choice([0, 2, 64, 300, 5000, 100_000])), *decays),
+            Cuba(int(random.choice([0, 2, 64, 300, 5000, 100_000])), *decays),
             random.integers(1, 20),
         )
         bias = random.integers(-30, 30, (outputs, 1, 1), np.int32) if random.random() < 0.2 else None
@@ -61,7 +61,7 @@ def test_spikes_and_state_follow_the_equations_in_any_pieces(seed):
         rasters = backend.run_layers(pack_counts(piece))
         pieces.append([unpack_spikes(*each) for each in zip(rasters, network.shapes[1:], strict=True)])
     for index, (spikes, u, v) in enumerate(by_the_equations(network, counts)):
-        state = u * (not backend.layers[index].neurons.leaky), v
+        state = u * (not backend.layers[index].neurons.instant_current), v
         np.testing.assert_array_equal(np.concatenate([piece[index] for piece in pieces]), spikes)
         np.testing.assert_array_equal(backend.layers[index].state(), state)
 
@@ -69,7 +69,7 @@ def test_spikes_and_state_follow_the_equations_in_any_pieces(seed):
 @pytest.mark.parametrize("count", [1, 4, 30, 255])
 def test_a_hot_pixel_is_exact_as_its_voltage_falls_through_every_range_and_fades(count):
     weight = 2 * np.random.default_rng(0).integers(-128, 20, (16, 2, 3, 3), np.int32)
-    network = Network((2, 3, 70), (Conv(weight, Neuron(32, 4096, 410), (1, 1)),), 8)
+    network = Network((2, 3, 70), (Conv(weight, Cuba(32, 4096, 410), (1, 1)),), 8)
     counts = np.zeros((260, 2, 3, 70), int)
     counts[:70, :, 1, 63] = counts[100:102, 0, 1, 65] = count
     backend = CpuBackend(network)

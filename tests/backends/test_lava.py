@@ -12,9 +12,10 @@ from lava_esr import Recording, upscale
 from lava_esr.backends import open_backend
 from lava_esr.backends.cpu import CpuBackend
 from lava_esr.backends.lava import LavaBackend
+from lava_esr.decoders.direct import Direct
 from lava_esr.errors import BackendError, InputError
 from lava_esr.events.array import make_events
-from lava_esr.network import Conv, Dense, Direct, Input, Model, Network, Neuron
+from lava_esr.network import Conv, Cuba, Dense, Input, Model, Network
 from lava_esr.network.raster import no_counts, pack_counts, unpack_spikes
 
 LIMIT = 1 << 23
@@ -26,7 +27,7 @@ def even(random, shape, low=-60, high=80):
 
 def random_neuron(random):
     current, voltage = random.choice([0, 1, 4095, 4096, *random.integers(200, 4000, 8)], 2).tolist()
-    return Neuron(int(random.integers(20, 400)), current, voltage)
+    return Cuba(int(random.integers(20, 400)), current, voltage)
 
 
 def random_network(random, first=Conv, dense=False):
@@ -107,7 +108,7 @@ def test_random_networks_agree(seed, first, dense):
 @pytest.mark.parametrize(("threshold", "unit"), [(6, 2), (5080, 254)])
 def test_ties_at_the_threshold_agree(threshold, unit):
     random = np.random.default_rng(threshold)
-    neuron = Neuron(threshold, 4096, 0)
+    neuron = Cuba(threshold, 4096, 0)
     weights = [random.choice([-unit, 0, unit, unit], shape) for shape in ((4, 2, 3, 5), (3, 4, 5, 3))]
     network = Network((2, 6, 11), (Conv(weights[0], neuron, (1, 2)), Conv(weights[1], neuron, (2, 1))), 2)
     counts = random_counts(random, network, density=0.4)
@@ -120,8 +121,8 @@ def test_ties_at_the_threshold_agree(threshold, unit):
 def test_overflow_and_saturation_agree(current_decay):
     random = np.random.default_rng(current_decay)
     weight = even(random, (6, 2, 3, 5), -20, 128) * np.array([1, -1] * 3, np.int32)[:, None, None, None]
-    first = Conv(weight, Neuron(120_000, current_decay, 30), (1, 2))
-    second = Conv(even(random, (3, 6, 5, 3), -128, 128), Neuron(500, 0, 10), (2, 1))
+    first = Conv(weight, Cuba(120_000, current_decay, 30), (1, 2))
+    second = Conv(even(random, (3, 6, 5, 3), -128, 128), Cuba(500, 0, 10), (2, 1))
     network = Network((2, 6, 11), (first, second), 8)
     counts = random_counts(random, network, steps=80, density=0.12)
     seen = corner_cases(network, counts, agreed_spikes(network, counts))
@@ -129,7 +130,7 @@ def test_overflow_and_saturation_agree(current_decay):
 
 
 def small_model():
-    random, neuron = np.random.default_rng(0), Neuron(100, 3600, 3600)
+    random, neuron = np.random.default_rng(0), Cuba(100, 3600, 3600)
     layers = (Conv(even(random, shape), neuron, (1, 1)) for shape in ((4, 2, 3, 3), (8, 4, 3, 3)))
     return Model("small", tuple(layers), Direct())
 

@@ -15,7 +15,7 @@ from lava_esr import load
 from lava_esr.backends import loihi, open_backend
 from lava_esr.backends.cpu import CpuBackend
 from lava_esr.errors import BackendError, ModelError
-from lava_esr.network import Conv, Dense, Network, Neuron
+from lava_esr.network import Conv, Cuba, Dense, Network
 from lava_esr.network.raster import pack_counts
 from tests.backends.test_lava import even, random_counts, small_model
 
@@ -114,7 +114,7 @@ def test_counts_go_through_the_adapters_and_the_profilers_are_read(calls, monkey
 
 def test_a_dense_network_on_a_board_that_the_user_chose(calls, monkeypatch):
     monkeypatch.setenv("NOSLURM", "1")
-    layer = Dense(even(np.random.default_rng(0), (3, 10)), Neuron(50, 4096, 1000))
+    layer = Dense(even(np.random.default_rng(0), (3, 10)), Cuba(50, 4096, 1000))
     run_like_the_cpu(Network((10, 1, 1), (layer,)))
     assert calls() == [["PyToNxAdapter", None], ["NxToPyAdapter", None], ["Loihi2HwCfg", []]]
 
@@ -128,7 +128,7 @@ def test_there_is_no_profile_before_a_run(calls):
 
 
 def test_weights_that_a_chip_cannot_hold_are_refused(calls):
-    layer = Conv(np.full((1, 1, 1, 1), 3, np.int32), Neuron(50, 4096, 1000))
+    layer = Conv(np.full((1, 1, 1, 1), 3, np.int32), Cuba(50, 4096, 1000))
     with pytest.raises(ModelError, match="does not fit Loihi"):
         open_backend("loihi", Network((1, 4, 4), (layer,)))
 

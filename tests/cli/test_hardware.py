@@ -5,7 +5,7 @@ import pytest
 
 import lava_esr
 from lava_esr.cli import main
-from lava_esr.network.storage import save_network
+from lava_esr.network.netx import save_network
 from tests.hardware.support import model_of, random_recording, strided_network
 
 

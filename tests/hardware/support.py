@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from lava_esr.network import Conv, Dense, Model, Network, Neuron, Placed, Readout
+from lava_esr.decoders.placed import Placed
+from lava_esr.decoders.readout import Readout
+from lava_esr.network import Conv, Cuba, Dense, Model, Network
 from lava_esr.network.raster import pack_counts
 from tests import helpers
 
-NEURON = Neuron(threshold=40, current_decay=2048, voltage_decay=1024)
+NEURON = Cuba(threshold=40, current_decay=2048, voltage_decay=1024)
 
 
 def weights(random, *shape):

@@ -16,7 +16,7 @@ def test_the_file_holds_the_network_and_its_decoder(tmp_path):
     graph = nir.read(path)
     assert tuple(graph.nodes["output"].output_type["output"]) == (5, 7, 12)
     assert np.array_equal(graph.nodes["conv2"].weight, model.layers[1].weight)
-    assert np.array_equal(graph.metadata["kernel"], model.decoding.readout.kernel)
+    assert np.array_equal(graph.metadata["kernel"], model.design.readout.kernel)
     assert (graph.metadata["step_us"], graph.metadata["decoder"]) == (1000, "placed")
     with pytest.raises(OutputError, match="--force"):
         export_nir(model, path, (12, 7))

@@ -192,14 +192,14 @@ def test_a_long_step_is_named_once_and_left_to_finish(monkeypatch, caplog):
 
 
 def test_a_step_on_many_cores_is_timed_by_the_clock(monkeypatch):
-    board, cpu_s = health.Board(), itertools.count(step=64)
-    board.add("host")
-    board.pid[board.add("worker")] = os.getpid()
+    table, cpu_s = health.StatusTable(), itertools.count(step=64)
+    table.add("host")
+    table.pid[table.add("worker")] = os.getpid()
     worker = SimpleNamespace(
         oneshot=nullcontext, status=lambda: "running", cpu_times=lambda: (next(cpu_s), 0)
     )
     monkeypatch.setattr(psutil, "Process", lambda pid: worker)
-    watch = health.StallWatch(board, stall_s=3, busy_s=3)
+    watch = health.StallWatch(table, stall_s=3, busy_s=3)
     assert [bool(watch.diagnose(1, 0)) for _ in range(4)] == [False, False, False, True]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lava_esr import Recording, export, load, upscale
-from lava_esr.network import Neuron, load_network
+from lava_esr.network import Cuba, load_network
 
 FOLDER = Path(__file__).parent / "v1" / "models"
 SETTINGS = {"placed": {"greed": 1.0, "leak": 0.04}, "split": {"reach_us": 9000}, "direct": {}}
@@ -23,10 +23,10 @@ def test_a_stored_model_opens_whole(design):
     assert [layer.padding for layer in model.layers] == [(2, 1), (1, 1)]
     for index, layer in enumerate(model.layers):
         np.testing.assert_array_equal(layer.weight, expected[f"weight{index}"])
-        assert (layer.neuron, layer.stride, layer.bias) == (Neuron(64, 2500, 700), (1, 1), None)
-    assert {name: getattr(model.decoding, name) for name in SETTINGS[design]} == SETTINGS[design]
+        assert (layer.neuron, layer.stride, layer.bias) == (Cuba(64, 2500, 700), (1, 1), None)
+    assert {name: getattr(model.design, name) for name in SETTINGS[design]} == SETTINGS[design]
     for name in () if design == "direct" else ("kernel", "bias", "mix"):
-        np.testing.assert_array_equal(getattr(model.decoding.readout, name), expected[name])
+        np.testing.assert_array_equal(getattr(model.design.readout, name), expected[name])
 
 
 @each_design

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lava_esr.errors import ModelError
-from lava_esr.network import Neuron
+from lava_esr.models import same_data
+from lava_esr.network import Cuba
 from lava_esr.network.raster import pack_counts, unpack_spikes
-from lava_esr.network.storage import same_data
 from lava_esr.training.cuba.chain import FastChain
 from lava_esr.training.slayer import from_layers, make_block, to_layer
 from tests.helpers import random_conv
@@ -26,7 +26,7 @@ def random_case(seed, most_steps=40):
     layers, channels = [], 2
     for outputs in random.integers(3, 21, random.integers(1, 4)).tolist():
         decays = random.choice([1024, 2000, 4096]), random.choice([1, 300, 2048, 4096])
-        neuron = Neuron(int(random.choice([4, 16, 64])), *map(int, decays))
+        neuron = Cuba(int(random.choice([4, 16, 64])), *map(int, decays))
         layers.append(
             random_conv(
                 random, channels, outputs, random.choice([1, 3, 5], 2).tolist(), neuron, neuron.threshold // 2
@@ -104,7 +104,7 @@ def test_triton_kernels_compile_for_an_h100():
 
 
 def test_a_voltage_equal_to_the_threshold_does_not_fire():
-    layer = random_conv(np.random.default_rng(0), 2, 2, (1, 1), Neuron(64, 4096, 4096))
+    layer = random_conv(np.random.default_rng(0), 2, 2, (1, 1), Cuba(64, 4096, 4096))
     layer.weight[:, :, 0, 0] = [[64, 0], [66, 0]]
     blocks = from_layers([layer])
     assert blocks(torch.ones(1, 2, 1, 1, 10))[0, :, 0, 0].sum(1).tolist() == [0, 9]

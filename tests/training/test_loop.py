@@ -10,7 +10,7 @@ from lava_esr.errors import InputError, OutputError
 from lava_esr.evaluation.datasets import open_recordings
 from lava_esr.events.scenes import demo_scene
 from lava_esr.events.simulator import simulate
-from lava_esr.network.storage import same_data
+from lava_esr.models import same_data
 from lava_esr.training.ablations import ablate, depth_variants, loss_variants
 from lava_esr.training.data import Samples, split_recordings
 from lava_esr.training.learner import Learner
@@ -87,7 +87,7 @@ def test_fine_tuning_starts_from_the_model_and_never_ends_worse(small_recipe, re
     first = train(small_recipe(), recordings, tmp_path / "first")
     restored = Learner(small_recipe(), start_from=first.model).models("first")[0]
     assert same_data(restored.layers, first.model.layers)
-    np.testing.assert_allclose(restored.decoding.readout.kernel, first.model.decoding.readout.kernel, atol=1)
+    np.testing.assert_allclose(restored.design.readout.kernel, first.model.design.readout.kernel, atol=1)
     assert (
         train(fine_tuning(small_recipe(), 3), recordings, tmp_path / "next", start_from=first.model).score
         <= first.score

@@ -24,7 +24,7 @@ from lava_esr.events.formats.binary import (
 from lava_esr.events.formats.source import DamagedFileError, FormatLimitError, Hints, Source, choose_stream
 from lava_esr.events.kernels import get, put
 from lava_esr.events.stream import EventStream
-from lava_esr.simd import kernel, store
+from lava_esr.native.simd import kernel, store
 
 PERIOD_US = 1 << 32
 DVS128 = (128, 128)

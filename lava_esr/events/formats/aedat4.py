@@ -26,7 +26,7 @@ from lava_esr.events.formats.source import (
     library_reading,
 )
 from lava_esr.events.kernels import put
-from lava_esr.simd import kernel
+from lava_esr.native.simd import kernel
 
 
 def open_source(path: Path, hints: Hints) -> Source:

@@ -22,7 +22,7 @@ from lava_esr.events.formats.source import DamagedFileError, Hints, Source
 from lava_esr.events.formats.stored import StoredArray, file_per_thread
 from lava_esr.events.kernels import get, put
 from lava_esr.events.stream import EventStream
-from lava_esr.simd import kernel, store
+from lava_esr.native.simd import kernel, store
 
 PERIOD_US = 1 << 32
 WORD = np.dtype("<i8")

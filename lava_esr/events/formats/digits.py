@@ -5,7 +5,7 @@ from numba import float64, int64, uint64
 from numpy.typing import NDArray
 
 from lava_esr.events.array import Events
-from lava_esr.simd import inline, kernel
+from lava_esr.native.simd import inline, kernel
 
 Bytes = NDArray[np.uint8]
 

@@ -14,7 +14,7 @@ from lava_esr.events.formats.binary import State, Words, new_state, read_exactly
 from lava_esr.events.formats.source import DamagedFileError, FormatLimitError, Hints, Source
 from lava_esr.events.kernels import get, put
 from lava_esr.events.stream import EventStream
-from lava_esr.simd import kernel, store
+from lava_esr.native.simd import kernel, store
 
 HEADER = struct.Struct("<12sB2xBHH")
 MAGIC = b"Event Stream"

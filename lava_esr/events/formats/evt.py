@@ -8,7 +8,7 @@ from numba import int64, uint32
 from lava_esr.events.array import Events
 from lava_esr.events.formats.binary import WIDEST_WORD_EVENTS, State, Words
 from lava_esr.events.kernels import get, put
-from lava_esr.simd import inline, kernel, lowest_bit, store
+from lava_esr.native.simd import inline, kernel, lowest_bit, store
 
 ORIGIN, HIGH, STARTED, LOW, ROW, COLUMN, POLARITY, TIME = range(8)  # places in the state
 TIME_HIGH = 0x8

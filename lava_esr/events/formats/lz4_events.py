@@ -13,7 +13,7 @@ from numba import int32, int64, uint64
 from lava_esr.events.array import Events
 from lava_esr.events.formats.binary import Words
 from lava_esr.events.kernels import get
-from lava_esr.simd import inline, kernel, store
+from lava_esr.native.simd import inline, kernel, store
 
 EVENT_BYTES = 16
 FRAME_START = bytes.fromhex("04224d18 60 60 51")  # the magic; independent blocks; of up to 1 MB; a checksum

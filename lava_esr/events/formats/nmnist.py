@@ -11,7 +11,7 @@ from lava_esr.events.formats.binary import State, Words, decode, new_state, read
 from lava_esr.events.formats.source import FormatLimitError, Hints, Source, check_sides
 from lava_esr.events.kernels import get, put
 from lava_esr.events.stream import EventStream
-from lava_esr.simd import kernel, store
+from lava_esr.native.simd import kernel, store
 
 PERIOD_US = 1 << 23
 MARKER_ROW = 240  # not an event: it adds MARKER_US to all later times

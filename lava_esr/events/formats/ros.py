@@ -21,7 +21,7 @@ from lava_esr.events.formats.evt import decode_evt3
 from lava_esr.events.formats.source import FormatLimitError, Hints, Source, choose_stream, library_reading
 from lava_esr.events.kernels import put
 from lava_esr.events.stream import EventStream
-from lava_esr.simd import kernel
+from lava_esr.native.simd import kernel
 
 EVENT_ARRAY = "dvs_msgs/msg/EventArray"
 EVENT_PACKET = "event_camera_msgs/msg/EventPacket"

@@ -12,11 +12,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lava_esr.backends.cpu import CpuLayer
-from lava_esr.backends.cpu_synapses import LANES, make_inbox, weight_table
+from lava_esr.backends.cpu.cuba import CpuCubaLayer
+from lava_esr.backends.cpu.synapses import LANES, make_inbox, weight_table
 from lava_esr.errors import InputError
-from lava_esr.memory import aligned_copy, aligned_empty, aligned_zeros
-from lava_esr.network.layers import DECAY_ONE, Conv, Integers, Shape
+from lava_esr.native.memory import aligned_copy, aligned_empty, aligned_zeros
+from lava_esr.network.layers import Conv, Integers, Shape
+from lava_esr.network.neurons import DECAY_ONE
 from lava_esr.network.raster import Raster, count_spikes
 from lava_esr.training.cuba import kernels
 from lava_esr.training.slayer import WEIGHT_SCALE, slayer, to_layer, weight_of
@@ -87,7 +88,7 @@ class _Pass(torch.autograd.Function):
     ) -> Any:
         steps, layers, voltages = rasters[0].shape[1], [], []
         for index, conv in enumerate(chain.layers):
-            layer = CpuLayer(conv, shape, counts=index == 0, probe=True)
+            layer = CpuCubaLayer(conv, shape, counts=index == 0, probe=True)
             shape, words = layer.shape, len(layer.synapses.weights)
             layers.append(layer)
             voltages.append(

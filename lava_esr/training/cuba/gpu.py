@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
-from lava_esr.backends.cpu_synapses import LANES
+from lava_esr.backends.cpu.synapses import LANES
 from lava_esr.errors import needs_extra
-from lava_esr.network.layers import DECAY_ONE, Conv, Shape
+from lava_esr.network.layers import Conv, Shape
+from lava_esr.network.neurons import DECAY_ONE
 from lava_esr.network.raster import Raster, pack_spikes, unpack_counts
 from lava_esr.training.cuba.chain import ChainOutput, FastChain
 from lava_esr.training.slayer import WEIGHT_SCALE

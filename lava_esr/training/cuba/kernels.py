@@ -7,11 +7,9 @@ input sums have the same axes, but with the margins of the back end's row of sum
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.backends.cpu_synapses import LANES, RUN_STEPS, Inbox, Synapses, receive_row, spike_at
-from lava_esr.network.layers import Integers
-from lava_esr.network.raster import Raster
-from lava_esr.network.rows import Rows
-from lava_esr.simd import (
+from lava_esr.backends.cpu.synapses import LANES, RUN_STEPS, Inbox, Synapses, receive_row, spike_at
+from lava_esr.decoders.rows import EventsByRow
+from lava_esr.native.simd import (
     exp_negative,
     full,
     item,
@@ -24,6 +22,8 @@ from lava_esr.simd import (
     to_float,
     where,
 )
+from lava_esr.network.layers import Integers
+from lava_esr.network.raster import Raster
 
 Field = NDArray[np.float32]
 Numbers = NDArray[np.int64]
@@ -137,7 +137,7 @@ def input_gradient(grad_sums: Field, weights: Field, first_pixel: int, grad_inpu
 
 @kernel
 def readout_gradient(
-    rows: Rows, spikes: Raster, grad_values: Field, table: Field, grad_table: Field, grad_spikes: Field
+    rows: EventsByRow, spikes: Raster, grad_values: Field, table: Field, grad_table: Field, grad_spikes: Field
 ) -> None:
     """Add a readout's gradients. `table` is its kernel with the last two axes swapped."""
     height, words, steps, width, _ = grad_spikes.shape

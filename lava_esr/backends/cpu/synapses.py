@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.memory import aligned_copy
-from lava_esr.network.layers import STATE_SHIFT, Conv, Integers, Shape
-from lava_esr.network.raster import PITCH_WORDS, WORD_BITS, Raster
-from lava_esr.simd import (
+from lava_esr.native.memory import aligned_copy
+from lava_esr.native.simd import (
     LIST_SLACK,
     inline,
     item,
@@ -23,6 +21,9 @@ from lava_esr.simd import (
     store,
     to_bits,
 )
+from lava_esr.network.layers import Conv, Integers, Shape
+from lava_esr.network.neurons import STATE_SHIFT
+from lava_esr.network.raster import PITCH_WORDS, WORD_BITS, Raster
 
 LANES = WORD_BITS
 RUN_STEPS = 32  # long enough to repay fetching a row's state, short enough that most pixels get no input

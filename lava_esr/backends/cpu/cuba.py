@@ -1,49 +1,31 @@
-"""The `cpu` back end: Lava's fixed-point arithmetic, bit for bit, on vector instructions and threads."""
-
-import logging
-from typing import Any
+"""A layer of CUBA neurons on the `cpu` back end."""
 
 import numpy as np
-from numba.core import event
 
-from lava_esr.backends.base import Backend
-from lava_esr.backends.cpu_kernels import FADED_AT_ONCE, Neurons, Scratch, run_layer
-from lava_esr.backends.cpu_synapses import COPIED, FLAGS, LANES, Synapses, make_inbox, make_synapses
-from lava_esr.memory import Room, aligned_zeros
-from lava_esr.network.layers import DECAY_ONE, STATE_SHIFT, Conv, Integers, Network, Shape, conv_shape
+from lava_esr.backends.cpu.cuba_kernels import FADED_AT_ONCE, CubaNeurons, CubaScratch, run_layer
+from lava_esr.backends.cpu.synapses import COPIED, FLAGS, LANES, Synapses, make_inbox, make_synapses
+from lava_esr.native.memory import ScratchBuffer, aligned_zeros
+from lava_esr.native.threads import share_work, shrinking_bands
+from lava_esr.network.layers import Conv, Integers, Shape, conv_shape
+from lava_esr.network.neurons import DECAY_ONE, STATE_SHIFT
 from lava_esr.network.raster import WORD_BITS, Raster, raster_shape
-from lava_esr.threads import share_work, shrinking_bands, thread_count
 
 MIN_THREAD_WORK = 1 << 16  # pixel steps that repay waking a thread
 
 
-class _CompileNotice(event.Listener):
-    """Explains the wait when numba finds no compiled engine on disk."""
-
-    def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"] is run_layer:
-            logging.getLogger("compiler").warning(
-                "lava-esr is compiling its kernels for this machine, only this once"
-            )
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
-
-
-def _neurons(conv: Conv, shape: Shape, synapses: Synapses, probe: bool) -> Neurons:
+def _neurons(conv: Conv, shape: Shape, synapses: Synapses, probe: bool) -> CubaNeurons:
     (channels, height, width), neuron = shape, conv.neuron
     _, _, words, pitch = raster_shape(shape, 1)
     pixels, biased = synapses.row_pixels, conv.bias is not None and bool(conv.bias.any())
-    restless = biased or neuron.threshold < 0
-    leaky = neuron.current_decay == DECAY_ONE and neuron.voltage_decay > 0 and not (restless or probe)
+    fires_without_input = biased or neuron.threshold < 0
+    instant_current = (
+        neuron.current_decay == DECAY_ONE and neuron.voltage_decay > 0 and not (fires_without_input or probe)
+    )
     bias = np.zeros((words * LANES, height, pixels * biased), np.int32)
     if conv.bias is not None and biased:
         bias[:channels, :, synapses.margin : synapses.margin + width] = conv.bias << STATE_SHIFT
-    return Neurons(
-        aligned_zeros((height, words, 0 if leaky else pixels, LANES), np.int32),
+    return CubaNeurons(
+        aligned_zeros((height, words, 0 if instant_current else pixels, LANES), np.int32),
         aligned_zeros((height, words, pixels, LANES), np.int32),
         bias.reshape(words, LANES, height, pixels * biased).transpose(2, 0, 3, 1).copy(),
         np.zeros((height, words, pixels + FLAGS), np.uint8),
@@ -51,14 +33,14 @@ def _neurons(conv: Conv, shape: Shape, synapses: Synapses, probe: bool) -> Neuro
         neuron.threshold << STATE_SHIFT,
         DECAY_ONE - neuron.current_decay,
         DECAY_ONE - neuron.voltage_decay,
-        leaky,
-        restless,
+        instant_current,
+        fires_without_input,
     )
 
 
-def _scratch(synapses: Synapses) -> Scratch:
+def _scratch(synapses: Synapses) -> CubaScratch:
     (_, kernel_rows, _, bits, _, _), pixels = synapses.weights.shape, synapses.row_pixels + FLAGS
-    return Scratch(
+    return CubaScratch(
         inbox=make_inbox(synapses, kernel_rows),
         sources=np.empty((kernel_rows, 2), np.int64),
         spikes=np.empty(kernel_rows * len(synapses.phase) * bits + COPIED, np.int64),
@@ -74,7 +56,7 @@ def _scratch(synapses: Synapses) -> Scratch:
     )
 
 
-class CpuLayer:
+class CpuCubaLayer:
     """One layer with its state. Its input is a raster of counts if `counts`, and otherwise of spikes.
 
     With `probe` it is slower, but can trace its voltages (see `run_layer`), and keeps a current
@@ -89,13 +71,13 @@ class CpuLayer:
         self.neurons = _neurons(conv, self.shape, self.synapses, probe)
         self._before = np.zeros(raster_shape(source, 1, 2 if counts else WORD_BITS), np.uint16)
         self._scratch = [_scratch(self.synapses) for _ in range(threads)]
-        self._out = Room(np.uint16)
+        self._out = ScratchBuffer(np.uint16)
 
     def run(self, source: Raster, trace: Integers | None = None) -> Raster:
         """The spikes of as many steps as `source` has, valid until the next call."""
         height, steps, words, pitch = raster_shape(self.shape, source.shape[1])
         out = self._out.shaped(height, steps, words, pitch)
-        assert trace is None or not self.neurons.leaky
+        assert trace is None or not self.neurons.instant_current
         if trace is None:
             trace = np.empty((height, words, steps, 0, 0), np.int32)
         # Fetching the state costs as much as a few steps.
@@ -108,36 +90,14 @@ class CpuLayer:
 
     @property
     def at_rest(self) -> bool:
-        return not (self.neurons.wakefulness.any() or self._before.any())
+        return not (self.neurons.activity.any() or self._before.any())
 
     def state(self) -> tuple[Integers, Integers]:
         """The currents u and the voltages v, each (channels, height, width). A current not kept is zero."""
         (channels, height, width), margin, neurons = self.shape, self.synapses.margin, self.neurons
-        state = np.stack([0 * neurons.voltage if neurons.leaky else neurons.current, neurons.voltage])
+        state = np.stack(
+            [0 * neurons.voltage if neurons.instant_current else neurons.current, neurons.voltage]
+        )
         by_channel = state[..., margin : margin + width, :].transpose(0, 2, 4, 1, 3)
         current, voltage = by_channel.reshape(2, -1, height, width)[:, :channels]
         return current, voltage
-
-
-class CpuBackend(Backend):
-    def __init__(self, network: Network, threads: int | None = None, probe: bool = False) -> None:
-        super().__init__(network)
-        self.layers = [
-            CpuLayer(conv, source, counts=index == 0, threads=thread_count(threads), probe=probe)
-            for index, (conv, source) in enumerate(zip(network.convs, network.shapes, strict=False))
-        ]
-
-    def run_layers(self, counts: Raster) -> list[Raster]:
-        """Like `run`, but gives the spikes of every layer."""
-        self.check(counts)
-        rasters = [np.ascontiguousarray(counts)]
-        for layer in self.layers:
-            rasters.append(layer.run(rasters[-1]))
-        return rasters[1:]
-
-    def run(self, counts: Raster) -> Raster:
-        return self.run_layers(counts)[-1]
-
-    @property
-    def at_rest(self) -> bool:
-        return self.settling_steps is not None and all(layer.at_rest for layer in self.layers)

@@ -3,8 +3,8 @@
 A row's state stays in the first-level cache through the run. A pixel whose state is zero and that gets no
 input is skipped, which changes nothing.
 
-`_run_in_full` is Lava's neuron. `_run_leaky` gives the same for one with no bias and a current that lasts one
-step. Between inputs its voltage only falls toward zero, so only pixels that have just had input can fire.
+`_run_in_full` is Lava's neuron. `_run_instant` gives the same for one with no bias and a current that lasts
+one step. Between inputs its voltage only falls toward zero, so only pixels that just had input can fire.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.backends.cpu_synapses import (
+from lava_esr.backends.cpu.synapses import (
     BLOCK_PIXELS,
     FLAGS,
     LANES,
@@ -26,9 +26,7 @@ from lava_esr.backends.cpu_synapses import (
     receive_row,
     spike_at,
 )
-from lava_esr.network.layers import DECAY_ONE, STATE_LIMIT, Integers
-from lava_esr.network.raster import PITCH_WORDS, Raster
-from lava_esr.simd import (
+from lava_esr.native.simd import (
     Vector,
     astype,
     full,
@@ -47,34 +45,37 @@ from lava_esr.simd import (
     to_int,
     where,
 )
-from lava_esr.threads import Tickets
+from lava_esr.native.threads import Tickets
+from lava_esr.network.layers import Integers
+from lava_esr.network.neurons import DECAY_ONE, STATE_LIMIT
+from lava_esr.network.raster import PITCH_WORDS, Raster
 
 WRAP = 2 * STATE_LIMIT
 FAINT = 1 << 16  # a voltage below this decays in 16 bits
 SMALL = 1 << 19  # below this, a decay's product fits 32 bits
 SAFE = STATE_LIMIT // 2  # below this before and after a step, nothing has wrapped or clipped
-ASLEEP, FADING, AWAKE = range(3)  # a pixel's state is zero, is a faint voltage, or is anything
+IDLE, FADING, ACTIVE = range(3)  # a pixel's state is zero, is a faint voltage, or is anything
 FADED_AT_ONCE = 16  # pixels
 FADED_LANES = FADED_AT_ONCE * LANES
 BLOCK = BLOCK_PIXELS * LANES
 
 
-class Neurons(NamedTuple):
+class CubaNeurons(NamedTuple):
     """A layer's state, with the margins of a row of sums. Their neurons are run, but never seen."""
 
-    current: Integers  # (rows, words, pixels, LANES); no pixels if `leaky`
+    current: Integers  # (rows, words, pixels, LANES); no pixels if `instant_current`
     voltage: Integers  # (rows, words, pixels, LANES)
     bias: Integers  # as the voltage, or no pixels
-    wakefulness: NDArray[np.uint8]  # (rows, words, pixels)
+    activity: NDArray[np.uint8]  # (rows, words, pixels)
     on_sensor: Raster  # (pitch): all ones up to the width
     threshold: int
     current_keep: int
     voltage_keep: int
-    leaky: bool
-    restless: bool  # a neuron may fire with no input
+    instant_current: bool
+    fires_without_input: bool  # a neuron may fire with no input
 
 
-class Scratch(NamedTuple):
+class CubaScratch(NamedTuple):
     """One thread's memory."""
 
     inbox: Inbox
@@ -99,7 +100,7 @@ class _Row(NamedTuple):
     current: Integers
     voltage: Integers
     bias: Integers
-    wakefulness: NDArray[np.uint8]
+    activity: NDArray[np.uint8]
     out: Raster  # (steps, words, pitch)
     first_out: int
     trace: Integers  # (steps, row pixels, LANES), or empty
@@ -122,7 +123,7 @@ def _reaches(x: Vector, limit: int) -> bool:
 
 
 @inline
-def _send(neurons: Neurons, row: _Row, fired: Raster, t: int) -> None:
+def _send(neurons: CubaNeurons, row: _Row, fired: Raster, t: int) -> None:
     """Move a step's spikes to the raster, and fetch a step's share of what the next row will need."""
     _, words, pitch = row.out.shape
     for x in range(0, pitch, PITCH_WORDS):
@@ -147,7 +148,7 @@ def _gather(state: Integers, pixels: Integers, count: int, packed: Integers) -> 
 
 
 @inline
-def _run_in_full(neurons: Neurons, row: _Row, scratch: Scratch, busy: int) -> None:
+def _run_in_full(neurons: CubaNeurons, row: _Row, scratch: CubaScratch, busy: int) -> None:
     current, voltage, bias, sums = scratch.current, scratch.voltage, scratch.bias, scratch.sums
     _gather(row.current, scratch.busy, busy if len(row.current) else 0, current)
     _gather(row.voltage, scratch.busy, busy, voltage)
@@ -186,7 +187,7 @@ def _reset_and_decay(voltage: Integers, pixels: int, threshold: int, keep: int, 
 
 @inline
 def _add_and_fire(
-    scratch: Scratch, weights: Integers, count: int, taps: int, threshold: int, seen: Vector
+    scratch: CubaScratch, weights: Integers, count: int, taps: int, threshold: int, seen: Vector
 ) -> Vector:
     """A pixel is tested after each addition, and the last test stands. `seen` gains the magnitudes' bits."""
     for index in range(count):
@@ -202,7 +203,7 @@ def _add_and_fire(
 
 
 @inline
-def _run_leaky(neurons: Neurons, row: _Row, scratch: Scratch, busy: int) -> bool:
+def _run_instant(neurons: CubaNeurons, row: _Row, scratch: CubaScratch, busy: int) -> bool:
     """Add spikes straight to the voltages. The result holds only if this gives True: they stayed safe.
 
     A neuron that has fired is reset as the next step begins.
@@ -224,7 +225,7 @@ def _run_leaky(neurons: Neurons, row: _Row, scratch: Scratch, busy: int) -> bool
 
 
 @inline
-def _run_fading(neurons: Neurons, row: _Row, scratch: Scratch, count: int) -> None:
+def _run_fading(neurons: CubaNeurons, row: _Row, scratch: CubaScratch, count: int) -> None:
     """Take pixels with faint voltages and no input through the whole run, as 16-bit magnitudes."""
     for first in range(0, count, FADED_AT_ONCE):
         pixels = min(FADED_AT_ONCE, count - first)
@@ -242,19 +243,19 @@ def _run_fading(neurons: Neurons, row: _Row, scratch: Scratch, count: int) -> No
             v = load(row.voltage, pixel * LANES, LANES)
             size = to_int(load(scratch.faint, index * LANES, LANES))
             store(row.voltage, pixel * LANES, where(v < 0, 0 - size, size))
-            store(row.wakefulness, pixel, np.uint8(FADING * (to_bits(size != 0) != 0)))
+            store(row.activity, pixel, np.uint8(FADING * (to_bits(size != 0) != 0)))
 
 
 @inline
-def _run_row(neurons: Neurons, synapses: Synapses, row: _Row, scratch: Scratch) -> None:
+def _run_row(neurons: CubaNeurons, synapses: Synapses, row: _Row, scratch: CubaScratch) -> None:
     busy = fading = 0
     for left in range(0, synapses.row_pixels, FLAGS):
-        flags = load(row.wakefulness, left, FLAGS)
+        flags = load(row.activity, left, FLAGS)
         moving = reached(scratch.inbox, synapses, row.sources, left) | to_bits(flags > FADING)
-        if neurons.restless or row.trace.size:
+        if neurons.fires_without_input or row.trace.size:
             moving = -1 if left + FLAGS <= synapses.row_pixels else (1 << synapses.row_pixels - left) - 1
         busy = list_bits(moving, left, scratch.busy, busy)
-        fading = list_bits(to_bits(flags != ASLEEP) & ~moving, left, scratch.fading, fading)
+        fading = list_bits(to_bits(flags != IDLE) & ~moving, left, scratch.fading, fading)
     _run_fading(neurons, row, scratch, fading)
     if busy == 0:
         _, words, pitch = row.out.shape
@@ -266,21 +267,21 @@ def _run_row(neurons: Neurons, synapses: Synapses, row: _Row, scratch: Scratch) 
         stay_rolled()
         store(scratch.places, item(scratch.busy, index), np.int32(index * LANES))
     store(scratch.busy, busy, full(np.int32(synapses.row_pixels), BLOCK_PIXELS))  # the last block's surplus
-    if not (neurons.leaky and _run_leaky(neurons, row, scratch, busy)):
+    if not (neurons.instant_current and _run_instant(neurons, row, scratch, busy)):
         _run_in_full(neurons, row, scratch, busy)
     for index in range(busy):
         stay_rolled()
         pixel, v = item(scratch.busy, index), load(scratch.voltage, index * LANES, LANES)
-        v = where(v > neurons.threshold, 0, v) if neurons.leaky else v
+        v = where(v > neurons.threshold, 0, v) if neurons.instant_current else v
         store(row.voltage, pixel * LANES, v)
         size = magnitude(v)
-        if not neurons.leaky:
+        if not neurons.instant_current:
             u = load(scratch.current, index * LANES, LANES)
             store(row.current, pixel * LANES, u)
             size = size | u
-        stirring = to_bits(size != 0) != 0
-        loud = _reaches(size, FAINT) if neurons.leaky else stirring
-        store(row.wakefulness, pixel, np.uint8(AWAKE if loud else FADING * stirring))
+        nonzero = to_bits(size != 0) != 0
+        large = _reaches(size, FAINT) if neurons.instant_current else nonzero
+        store(row.activity, pixel, np.uint8(ACTIVE if large else FADING * nonzero))
 
 
 @kernel
@@ -288,10 +289,10 @@ def run_layer(
     source: Raster,
     before: Raster,
     synapses: Synapses,
-    neurons: Neurons,
+    neurons: CubaNeurons,
     out: Raster,
     trace: Integers,
-    scratch: Scratch,
+    scratch: CubaScratch,
     bands: NDArray[np.int64],
     tickets: Tickets,
 ) -> None:
@@ -324,7 +325,7 @@ def run_layer(
                         neurons.current[y, word],
                         neurons.voltage[y, word],
                         neurons.bias[y, word],
-                        neurons.wakefulness[y, word],
+                        neurons.activity[y, word],
                         out[y, start:end],
                         word * pitch,
                         trace[y, word, start:end],

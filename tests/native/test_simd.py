@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from lava_esr import simd
+from lava_esr.native import simd
 
 
 @pytest.mark.parametrize("list_bits", [simd._list_bits_by_fours, simd._list_bits_by_vector])

@@ -7,8 +7,8 @@ import pytest
 
 from lava_esr import upscale
 from lava_esr.backends.cpu import CpuBackend
+from lava_esr.decoders.decoding import make_decoder
 from lava_esr.events.array import make_events
-from lava_esr.network.decoding import make_decoder
 from lava_esr.network.encoding import encode
 from lava_esr.network.raster import pack_spikes, unpack_counts, unpack_spikes
 from tests.helpers import random_model, random_recording
@@ -16,7 +16,7 @@ from tests.helpers import random_model, random_recording
 
 def readouts(model, recording):
     """Each event with its readout."""
-    network, (kernel, bias, mix) = model.network(recording.size), vars(model.decoding.readout).values()
+    network, (kernel, bias, mix) = model.network(recording.size), vars(model.design.readout).values()
     first = -len(kernel[0])
     raster = CpuBackend(network).run(encode(recording.events, network, first, 250, model.step_us))
     spikes = unpack_spikes(raster, network.shapes[-1]).astype(int)
@@ -38,7 +38,7 @@ def test_encoding_counts_by_step_and_saturates():
 @pytest.mark.parametrize(("scale", "window"), [(2, 64), (2, 70), (4, 12)])
 def test_placed_takes_the_best_free_sub_pixel(scale, window):
     model, recording = random_model(scale=scale, window=window), random_recording(size=(5, 4))
-    finer, rule = upscale(recording, model).events, model.decoding
+    finer, rule = upscale(recording, model).events, model.design
     state = defaultdict(lambda: (np.zeros(scale**2), -1, ()))
     for ((t, *pixel), values), event in zip(readouts(model, recording), finer, strict=True):
         credit, last, taken = state[tuple(pixel)]

@@ -1,14 +1,17 @@
 """The credit rule that turns sub-pixel shares into one sub-pixel for each event."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
+from lava_esr.decoders.readout import READOUT_ONE, Readout
+from lava_esr.decoders.rows import EventsByRow
 from lava_esr.events.array import Events, Size, concatenate
+from lava_esr.native.simd import kernel, prefetch, take_ticket
+from lava_esr.native.threads import Tickets, share_work
 from lava_esr.network.layers import Integers
-from lava_esr.network.model import POLARITIES, READOUT_ONE
-from lava_esr.network.rows import Rows
-from lava_esr.simd import kernel, prefetch, take_ticket
-from lava_esr.threads import Tickets, share_work
+from lava_esr.network.model import POLARITIES, Design
 
 Floats = NDArray[np.float32]
 FETCH_AHEAD = 8  # events
@@ -18,9 +21,25 @@ _BEND_SHIFT = 3
 _BEND = np.log1p(np.exp(-(np.arange(2048) << _BEND_SHIFT) / READOUT_ONE)).astype(np.float32)
 
 
+@dataclass(frozen=True, eq=False)
+class Placed(Design):
+    """The network says where, and the input says when: each event moves to one of its pixel's sub-pixels.
+
+    Each sub-pixel's share is in proportion to the softplus of its readout, and is added to its credit. The
+    event goes to the largest credit + `greed` * share, which then pays 1. Credits lose the fraction `leak`
+    each step.
+    """
+
+    name = "placed"
+
+    readout: Readout
+    greed: float
+    leak: float
+
+
 @kernel
 def _choose(
-    rows: Rows,
+    rows: EventsByRow,
     values: Integers,
     first_step: int,
     credits: Floats,
@@ -84,7 +103,7 @@ class CreditRule:
         self._kept = ((1 - leak) ** steps).astype(np.float32)
         self._scale, self._greed, self._threads = scale, float(greed), threads
 
-    def place(self, events: Events, rows: Rows, values: Integers, first_step: int) -> Events:
+    def place(self, events: Events, rows: EventsByRow, values: Integers, first_step: int) -> Events:
         """Move `events` to the finer grid. `values` are in 1024ths and in the order of `rows`."""
         choices = np.empty(len(events), np.uint8)
         arguments = (rows, values, first_step, self._credits, self._history, self._kept, _BEND, self._greed)

@@ -9,7 +9,7 @@ import torch
 import triton
 from numpy.typing import NDArray
 
-from lava_esr.backends.cuda_kernels import run_layer
+from lava_esr.backends.cuda.cuba_kernel import run_layer
 from lava_esr.errors import BackendError
 from lava_esr.events.array import EVENT_DTYPE, Events
 

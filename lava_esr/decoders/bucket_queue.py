@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from lava_esr.events.array import EVENT_DTYPE, Events
 from lava_esr.events.kernels import put
-from lava_esr.simd import inline, item, kernel, prefetch, store, take_ticket
-from lava_esr.threads import Tickets, share_work
+from lava_esr.native.simd import inline, item, kernel, prefetch, store, take_ticket
+from lava_esr.native.threads import Tickets, share_work
 
 # An event as one integer: its microsecond within its day, then its address.
 Keys = NDArray[np.int64]
@@ -26,7 +26,7 @@ _HEAD, _TAIL, _PAGES = range(3)
 _FREED, _UNUSED = range(2)
 
 
-class Book(NamedTuple):
+class Buckets(NamedTuple):
     pages: Keys
     days: NDArray[np.int64]  # (days, 3): where its first page starts, where its next key goes, and its pages
     spare: NDArray[np.int64]  # where the chain of freed pages starts, and where those never used do
@@ -51,38 +51,38 @@ def cell_addresses(scale: int, polarities: int) -> Keys:
 
 
 @inline
-def enter(book: Book, day: int, key: int) -> None:
-    place = item(book.days, 3 * day + _TAIL)
+def enter(buckets: Buckets, day: int, key: int) -> None:
+    place = item(buckets.days, 3 * day + _TAIL)
     if place & LINK == LINK:
-        page = book.spare[_FREED]
+        page = buckets.spare[_FREED]
         if page == NONE:
-            page = book.spare[_UNUSED]
-            book.spare[_UNUSED] += PAGE
+            page = buckets.spare[_UNUSED]
+            buckets.spare[_UNUSED] += PAGE
         else:
-            book.spare[_FREED] = item(book.pages, page + LINK)
+            buckets.spare[_FREED] = item(buckets.pages, page + LINK)
         if place == NONE:
-            book.days[day, _HEAD] = page
+            buckets.days[day, _HEAD] = page
         else:
-            store(book.pages, place, page)
-        book.days[day, _PAGES] += 1
+            store(buckets.pages, place, page)
+        buckets.days[day, _PAGES] += 1
         place = page
-    store(book.pages, place, key)
-    store(book.days, 3 * day + _TAIL, place + 1)
+    store(buckets.pages, place, key)
+    store(buckets.days, 3 * day + _TAIL, place + 1)
 
 
 @kernel
-def _close_days(book: Book, starts: NDArray[np.int64]) -> None:
+def _close_days(buckets: Buckets, starts: NDArray[np.int64]) -> None:
     """Count the first days' events into `starts`, and free their pages, which stay readable until reused."""
     for day in range(len(starts) - 1):
-        head, tail, pages = book.days[day]
+        head, tail, pages = buckets.days[day]
         starts[day + 1] = starts[day] + (pages - 1) * LINK + (tail & LINK)
         if pages:
-            book.pages[tail | LINK], book.spare[_FREED] = book.spare[_FREED], head
+            buckets.pages[tail | LINK], buckets.spare[_FREED] = buckets.spare[_FREED], head
 
 
 @kernel
 def _sort_days(
-    book: Book, starts: NDArray[np.int64], times: tuple[int, int, int], events: Events, tickets: Tickets
+    buckets: Buckets, starts: NDArray[np.int64], times: tuple[int, int, int], events: Events, tickets: Tickets
 ) -> None:
     """A stable counting sort of each day. `times` is the first day's start, a day's length, and the least."""
     first_us, day_us, least_us = times
@@ -95,59 +95,61 @@ def _sort_days(
         if start == end:
             continue
         coming[:] = 0
-        page = book.days[day, _HEAD]
+        page = buckets.days[day, _HEAD]
         for first in range(start, end, LINK):
             for index in range(min(LINK, end - first)):
-                moment = item(book.pages, page + index) >> TIME_SHIFT
+                moment = item(buckets.pages, page + index) >> TIME_SHIFT
                 store(coming, moment, item(coming, moment) + 1)
                 prefetch(events, first + index)
-            page = item(book.pages, page + LINK)
+            page = item(buckets.pages, page + LINK)
         total = start
         for moment in range(day_us):
             coming[moment], total = total, total + coming[moment]
-        page = book.days[day, _HEAD]
+        page = buckets.days[day, _HEAD]
         for first in range(start, end, LINK):
             for index in range(min(LINK, end - first)):
-                key = item(book.pages, page + index)
+                key = item(buckets.pages, page + index)
                 place, t = item(coming, key >> TIME_SHIFT), first_us + day * day_us + (key >> TIME_SHIFT)
                 store(coming, key >> TIME_SHIFT, place + 1)
                 x, y, p = located(key)
                 put(events, place, max(t, least_us), x, y, p)
-            page = item(book.pages, page + LINK)
+            page = item(buckets.pages, page + LINK)
 
 
-class Calendar:
+class BucketQueue:
     """Day 0 is the earliest that has not been taken out."""
 
     def __init__(self, day_us: int, threads: int = 1) -> None:
         self._day_us, self._threads = day_us, threads
-        self._book = Book(np.empty(0, np.int64), np.empty((0, 3), np.int64), np.array([NONE, 0], np.int64))
+        self._buckets = Buckets(
+            np.empty(0, np.int64), np.empty((0, 3), np.int64), np.array([NONE, 0], np.int64)
+        )
 
     @property
     def days(self) -> int:
-        return len(self._book.days)
+        return len(self._buckets.days)
 
     @property
     def empty(self) -> bool:
-        return not self._book.days[:, _PAGES].any()
+        return not self._buckets.days[:, _PAGES].any()
 
-    def open(self, days: int, events: int) -> Book:
-        """The book for `enter`, with room for that many more events within that many days."""
-        pages, known, spare = self._book
+    def open(self, days: int, events: int) -> Buckets:
+        """The buckets for `enter`, with room for that many more events within that many days."""
+        pages, known, spare = self._buckets
         blank = np.full((max(0, days - len(known)), 3), (NONE, NONE, 0), np.int64)
         needed = PAGE * (int(known[:, _PAGES].sum()) + events // LINK + min(days, events))
         if needed > len(pages):
             pages = np.empty(2 * needed, np.int64)
-            pages[: spare[_UNUSED]] = self._book.pages[: spare[_UNUSED]]
-        self._book = Book(pages, np.concatenate([known, blank]), spare)
-        return self._book
+            pages[: spare[_UNUSED]] = self._buckets.pages[: spare[_UNUSED]]
+        self._buckets = Buckets(pages, np.concatenate([known, blank]), spare)
+        return self._buckets
 
     def take(self, days: int, first_us: int, least_us: int) -> Events:
         """Take out the first days, which start at `first_us`. Earlier times are raised to `least_us`."""
-        book, starts = self._book, np.zeros(days + 1, np.int64)
-        _close_days(book, starts)
+        buckets, starts = self._buckets, np.zeros(days + 1, np.int64)
+        _close_days(buckets, starts)
         events, times = np.empty(starts[-1], EVENT_DTYPE), (first_us, self._day_us, least_us)
         threads = max(1, min(self._threads, days, len(events) // MIN_THREAD_EVENTS))
-        share_work(lambda _, tickets: _sort_days(book, starts, times, events, tickets), threads)
-        self._book = book._replace(days=book.days[days:])
+        share_work(lambda _, tickets: _sort_days(buckets, starts, times, events, tickets), threads)
+        self._buckets = buckets._replace(days=buckets.days[days:])
         return events

@@ -1,20 +1,29 @@
 """The rule that makes an event of each output spike, and gives it a time within its step."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from lava_esr.decoders.bucket_queue import TIME_SHIFT, BucketQueue, Buckets, address, cell_addresses, enter
+from lava_esr.decoders.rows import EventsByRow
 from lava_esr.events.array import Events
-from lava_esr.network.calendar_queue import TIME_SHIFT, Book, Calendar, address, cell_addresses, enter
-from lava_esr.network.model import POLARITIES
+from lava_esr.native.simd import kernel, load, lowest_bit, to_bits
+from lava_esr.network.model import POLARITIES, Design
 from lava_esr.network.raster import PITCH_WORDS, WORD_BITS, Raster, count_spikes
-from lava_esr.network.rows import Rows
-from lava_esr.simd import kernel, load, lowest_bit, to_bits
 
 NO_EVENT = -1
 
 
+@dataclass(frozen=True)
+class Direct(Design):
+    """Each output spike is an event. Its channel is (polarity * scale + row) * scale + column."""
+
+    name = "direct"
+
+
 @kernel
 def _enter_spikes(
-    events: Events, rows: Rows, spikes: Raster, scale: int, times: tuple[int, int], book: Book
+    events: Events, rows: EventsByRow, spikes: Raster, scale: int, times: tuple[int, int], buckets: Buckets
 ) -> None:
     """`times` is the start of the first step, and the step."""
     (height, steps, words, pitch), (start_us, step_us) = spikes.shape, times
@@ -40,7 +49,7 @@ def _enter_spikes(
                             own, other = moments[x, place & 1], moments[x, 1 - (place & 1)]
                             moment = max(other, 0) if own == NO_EVENT else own
                             pixel = address(x * scale, y * scale, 0)
-                            enter(book, step, (moment << TIME_SHIFT) + pixel + place)
+                            enter(buckets, step, (moment << TIME_SHIFT) + pixel + place)
             for k in range(first, end):
                 moments[rows.x[k], rows.p[k]] = NO_EVENT
 
@@ -52,10 +61,10 @@ class TimingRule:
     """
 
     def __init__(self, scale: int, step_us: int, threads: int = 1) -> None:
-        self._scale, self._step_us, self._calendar = scale, step_us, Calendar(step_us, threads)
+        self._scale, self._step_us, self._queue = scale, step_us, BucketQueue(step_us, threads)
 
-    def time(self, events: Events, rows: Rows, spikes: Raster, first_step: int) -> Events:
+    def time(self, events: Events, rows: EventsByRow, spikes: Raster, first_step: int) -> Events:
         steps, start_us = spikes.shape[1], first_step * self._step_us
-        book = self._calendar.open(steps, count_spikes(spikes))
-        _enter_spikes(events, rows, spikes, self._scale, (start_us, self._step_us), book)
-        return self._calendar.take(steps, start_us, start_us)
+        buckets = self._queue.open(steps, count_spikes(spikes))
+        _enter_spikes(events, rows, spikes, self._scale, (start_us, self._step_us), buckets)
+        return self._queue.take(steps, start_us, start_us)

@@ -2,22 +2,32 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import h5py
 import numpy as np
 
 import netx_models
+from lava_esr.decoders import DESIGNS
+from lava_esr.decoders.direct import Direct
+from lava_esr.decoders.readout import Readout
+from lava_esr.decoders.split import Split
 from lava_esr.errors import ModelError
 from lava_esr.events.array import Size
 from lava_esr.files import PathLike, atomic_output
-from lava_esr.network.layers import Conv, Network
+from lava_esr.network.layers import Conv
 from lava_esr.network.limits import check_chip_ranges
-from lava_esr.network.model import POLARITIES, Decoding, Direct, Model, Readout, Split
-from lava_esr.network.netx import open_netx, read_integers, read_layers, write_layers
-
-FORMAT_VERSION = 1
-GROUP = "lava_esr"
+from lava_esr.network.model import POLARITIES, Design, Model
+from lava_esr.network.netx import (
+    FORMAT_VERSION,
+    GROUP,
+    load_network,
+    model_group,
+    open_netx,
+    read_integers,
+    read_layers,
+    write_layers,
+)
 
 ModelLike = Model | PathLike
 
@@ -28,7 +38,6 @@ _DECODER_RANGES = {
     "greed": (0, 1000),
     "reach_us": (0, 10**6),
 }
-_DECODINGS = {kind.__name__.lower(): kind for kind in get_args(Decoding)}
 
 
 def _check_ranges(values: dict[str, Any], ranges: dict[str, tuple[int, int]]) -> None:
@@ -48,7 +57,7 @@ def check_model(model: Model) -> None:
             raise ModelError(f"{network.layer_name(index)} changes the image size; use padded convolutions")
     if network.settling_steps() is None:
         raise ModelError("a layer has a bias or a decay of zero, so it never comes to rest; train without")
-    channels, cells, decoding = network.shapes[-1][0], model.scale**2, model.decoding
+    channels, cells, decoding = network.shapes[-1][0], model.scale**2, model.design
     if isinstance(decoding, Direct):
         if channels != POLARITIES * cells:
             raise ModelError(
@@ -68,16 +77,8 @@ def check_model(model: Model) -> None:
     _check_ranges(vars(decoding) | {"window": window}, _DECODER_RANGES)
 
 
-def _settings(file: h5py.File) -> h5py.Group:
-    if GROUP not in file:
-        raise ModelError("it is a NetX network, but has no decoder; give a model from `lava-esr train`")
-    if (version := int(file[GROUP].attrs["format_version"])) > FORMAT_VERSION:
-        raise ModelError(f"it has format version {version}, newer than {FORMAT_VERSION}; upgrade lava-esr")
-    return file[GROUP]
-
-
-def _read_decoding(group: h5py.Group) -> Decoding:
-    kind = _DECODINGS[group.attrs["decoder"]]
+def _read_decoding(group: h5py.Group) -> Design:
+    kind = DESIGNS[group.attrs["decoder"]]
     values: dict[str, Any] = {}
     for field in dataclasses.fields(kind):
         if field.type is Readout:
@@ -92,8 +93,8 @@ def _read_decoding(group: h5py.Group) -> Decoding:
 def _write_model(file: h5py.File, model: Model) -> None:
     group = file.create_group(GROUP)
     group.attrs.update({name: getattr(model, name) for name in ("name", *_RANGES)})
-    group.attrs.update(format_version=FORMAT_VERSION, decoder=type(model.decoding).__name__.lower())
-    for name, value in vars(model.decoding).items():
+    group.attrs.update(format_version=FORMAT_VERSION, decoder=type(model.design).__name__.lower())
+    for name, value in vars(model.design).items():
         if isinstance(value, Readout):
             group.update(vars(value))
         else:
@@ -117,22 +118,10 @@ def load(model: ModelLike) -> Model:
         check_model(model)
         return model
     with open_netx(locate(model)) as file:
-        group = _settings(file)
+        group = model_group(file)
         numbers = {name: int(group.attrs[name]) for name in _RANGES}
         layers: Any = read_layers(file, numbers["input_bits"]).layers
         return load(Model(str(group.attrs["name"]), layers, _read_decoding(group), **numbers))
-
-
-def load_network(path: PathLike) -> Network:
-    """Any NetX chain of CUBA layers, at the size in its file. One that is not ours takes binary input."""
-    with open_netx(path) as file:
-        return read_layers(file, int(_settings(file).attrs["input_bits"]) if GROUP in file else 1)
-
-
-def save_network(network: Network, path: PathLike) -> None:
-    """Write a bare NetX file, unchecked, for the simulator."""
-    with h5py.File(path, "w") as file:
-        write_layers(file, network)
 
 
 def same_data(a: Any, b: Any) -> bool:

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from lava_esr.errors import ModelError, OutputError
-from lava_esr.network import Conv, Dense, Input, Network, Neuron, export, load, load_network
-from lava_esr.network.storage import same_data, save_network
+from lava_esr.models import export, load, same_data
+from lava_esr.network import Conv, Cuba, Dense, Input, Network, load_network
+from lava_esr.network.netx import save_network
 from tests.helpers import DESIGNS, random_model
 
 
@@ -25,7 +26,7 @@ def test_a_model_round_trips_at_any_size(design, tmp_path):
 
 
 def test_other_peoples_networks_round_trip_but_are_no_models(tmp_path):
-    neuron, weight = Neuron(80, 1000, 100), np.arange(-36, 36, 2, dtype=np.int32)
+    neuron, weight = Cuba(80, 1000, 100), np.arange(-36, 36, 2, dtype=np.int32)
     conv = Conv(weight.reshape(3, 2, 2, 3), neuron, (0, 1), (2, 1), np.full((3, 1, 1), 5, np.int32))
     network = Network((2, 4, 3), (Input(neuron), conv, Dense(weight.reshape(2, 18), neuron)))
     save_network(network, tmp_path / "other.net")
@@ -50,8 +51,8 @@ def test_dilation_and_groups_become_zeros(path):
         ({"weight": np.full((20, 6, 3, 3), 3, np.int32)}, "even"),
         ({"weight": np.full((20, 6, 3, 3), 256, np.int32)}, "within -256 to 254"),
         ({"weight": np.full((20, 6, 5, 5), -254, np.int32), "padding": (2, 2)}, "beyond 16 bits"),
-        ({"neuron": Neuron(64, 1, 700)}, "wrap around"),
-        ({"neuron": Neuron(1 << 17, 2500, 700)}, "threshold"),
+        ({"neuron": Cuba(64, 1, 700)}, "wrap around"),
+        ({"neuron": Cuba(1 << 17, 2500, 700)}, "threshold"),
         ({"padding": (0, 0)}, "image size"),
     ],
 )

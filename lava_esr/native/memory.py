@@ -27,7 +27,7 @@ def aligned_copy(array: NDArray[Any], dtype: type) -> NDArray[Any]:
     return copy
 
 
-class Room:
+class ScratchBuffer:
     """Memory to use again and again: the first touch of a fresh page costs more than most kernels do."""
 
     def __init__(self, dtype: type) -> None:

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.events.array import Events
+from lava_esr.native.simd import kernel
 from lava_esr.network.layers import Integers
-from lava_esr.simd import kernel
 
 MIN_THREAD_EVENTS = 1024
 
 
-class Rows(NamedTuple):
+class EventsByRow(NamedTuple):
     """Events grouped by row, which keeps a pixel's data in cache, and in time order within a row."""
 
     start: NDArray[np.int64]  # row y is [start[y], start[y + 1])
@@ -22,7 +22,7 @@ class Rows(NamedTuple):
     p: NDArray[np.int8]
 
     @classmethod
-    def of(cls, events: Events, height: int, first_step: int, step_us: int) -> "Rows":
+    def of(cls, events: Events, height: int, first_step: int, step_us: int) -> "EventsByRow":
         columns: list[Any] = [np.empty(len(events), kind) for kind in (np.int32, np.int32, np.int16, np.int8)]
         rows = cls(np.zeros(height + 2, np.int64), *columns)
         _group(events, first_step * step_us, step_us, rows)
@@ -33,7 +33,7 @@ class Rows(NamedTuple):
 
 
 @kernel
-def _group(events: Events, first_us: int, step_us: int, rows: Rows) -> None:
+def _group(events: Events, first_us: int, step_us: int, rows: EventsByRow) -> None:
     start = rows.start
     for event in events:
         start[event["y"] + 2] += 1

@@ -9,16 +9,19 @@ import numpy as np
 import torch
 import triton
 
-from lava_esr.backends.cuda_kernels import add_taps
-from lava_esr.backends.cuda_memory import DeviceEvents, download, memory_errors, upload
+from lava_esr.backends.cuda.cuba_kernel import add_taps
+from lava_esr.backends.cuda.device import DeviceEvents, download, memory_errors, upload
+from lava_esr.decoders.bucket_queue import address, cell_addresses, located
+from lava_esr.decoders.decoding import Decoder, DirectDecoder
+from lava_esr.decoders.direct import Direct
+from lava_esr.decoders.placed import CreditRule, Placed
+from lava_esr.decoders.readout import READOUT_ONE, Readout
+from lava_esr.decoders.rows import EventsByRow
+from lava_esr.decoders.split import MAX_SPLIT, Split
 from lava_esr.events.array import Events, Size, no_events
-from lava_esr.network.calendar_queue import address, cell_addresses, located
-from lava_esr.network.decoding import Decoder, DirectDecoder
 from lava_esr.network.layers import Shape
-from lava_esr.network.model import MAX_SPLIT, READOUT_ONE, Direct, Model, Placed, Readout, Split
-from lava_esr.network.placing import CreditRule
+from lava_esr.network.model import Model
 from lava_esr.network.raster import WORD_BITS, raster_shape
-from lava_esr.network.rows import Rows
 
 BLOCK_VALUES = 1024  # events times sums that one program adds up
 
@@ -141,7 +144,7 @@ class DevicePlacedDecoder(Decoder):
         if len(events) == 0:
             return no_events()
         values = self._readout.read(DeviceEvents.of(events, self._device))
-        rows = Rows.of(events, len(spikes), first_step, self._step_us)
+        rows = EventsByRow.of(events, len(spikes), first_step, self._step_us)
         by_row = download(values.T[upload(rows.origin, self._device)])
         return self._rule.place(events, rows, by_row, first_step)
 
@@ -153,7 +156,7 @@ class DeviceDirectDecoder(DirectDecoder):
 
 @memory_errors()
 def make_device_decoder(model: Model, size: Size, threads: int, device: torch.device) -> Decoder:
-    match model.decoding:
+    match model.design:
         case Direct():
             return DeviceDirectDecoder(model, threads)
         case Placed() as placed:

@@ -1,14 +1,14 @@
 """The rule that turns each event of a large pixel into the events that its sub-pixels would have sent."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from lava_esr.decoders.bucket_queue import TIME_SHIFT, BucketQueue, Buckets, address, cell_addresses, enter
+from lava_esr.decoders.readout import QUAD, READOUT_ONE, Readout
+from lava_esr.decoders.rows import EventsByRow
 from lava_esr.events.array import Events, no_events
-from lava_esr.network.calendar_queue import TIME_SHIFT, Book, Calendar, address, cell_addresses, enter
-from lava_esr.network.layers import Integers
-from lava_esr.network.model import MAX_SPLIT, READOUT_ONE, Split
-from lava_esr.network.readout import QUAD
-from lava_esr.network.rows import Rows
-from lava_esr.simd import (
+from lava_esr.native.simd import (
     Vector,
     astype,
     full,
@@ -22,8 +22,29 @@ from lava_esr.simd import (
     to_float,
     to_int,
 )
+from lava_esr.network.layers import Integers
+from lava_esr.network.model import Design
 
+MAX_SPLIT = 3  # events that one input event can give one sub-pixel
 BATCH_EVENTS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Split(Design):
+    """Each event becomes several: the network says how many each sub-pixel sends, and when.
+
+    With f(z) = z / (1 + |z|), the readout's first half gives each sub-pixel 1.5 * (1 + f) events, rounded, a
+    step apart. The second half moves them from the input event's time by `reach_us` * f * |f|.
+    """
+
+    name = "split"
+
+    readout: Readout
+    reach_us: int
+
+    def hold_us(self, step_us: int) -> int:
+        """No output event is more than this earlier than the event that it came from."""
+        return self.reach_us + step_us * (MAX_SPLIT - 1) // 2 + 1
 
 
 @inline
@@ -34,7 +55,12 @@ def _softsign(values: Integers, offset: int) -> Vector:
 
 @kernel
 def _split(
-    events: Events, rows: Rows, values: Integers, scale: int, times: tuple[int, int, int, int], book: Book
+    events: Events,
+    rows: EventsByRow,
+    values: Integers,
+    scale: int,
+    times: tuple[int, int, int, int],
+    buckets: Buckets,
 ) -> None:
     """Enter the new events in a calendar whose days are steps, and start the hold before the input's do.
 
@@ -74,7 +100,7 @@ def _split(
                     store(keys, count, full(item(first_keys, j), QUAD))
                     count += item(numbers, j)
         for index in range(count):
-            enter(book, item(days, index), item(keys, index))
+            enter(buckets, item(days, index), item(keys, index))
 
 
 class SplitRule:
@@ -87,28 +113,30 @@ class SplitRule:
     def __init__(self, scale: int, step_us: int, split: Split, threads: int = 1) -> None:
         self._scale, self._step_us = scale, step_us
         self._reach_us, self._hold_us = split.reach_us, split.hold_us(step_us)
-        self._calendar, self._next_step = Calendar(step_us, threads), 0
+        self._queue, self._next_step = BucketQueue(step_us, threads), 0
         self._first_us: int | None = None
 
     @property
     def holding(self) -> bool:
-        return not self._calendar.empty
+        return not self._queue.empty
 
-    def split(self, events: Events, rows: Rows, values: Integers, first_step: int, steps: int) -> Events:
+    def split(
+        self, events: Events, rows: EventsByRow, values: Integers, first_step: int, steps: int
+    ) -> Events:
         """Take the events of some steps with their readout, in the order of `rows`; give what is ready."""
         if self._first_us is None and len(events):
             self._first_us = int(events[0]["t"])
         days = steps + 2 * self._hold_us // self._step_us + 1
-        book = self._calendar.open(days, len(events) * MAX_SPLIT * self._scale**2)
+        buckets = self._queue.open(days, len(events) * MAX_SPLIT * self._scale**2)
         times = first_step * self._step_us, self._step_us, self._reach_us, self._hold_us
-        _split(events, rows, values, self._scale, times, book)
+        _split(events, rows, values, self._scale, times, buckets)
         self._next_step = first_step
         return self._release(steps)
 
     def flush(self) -> Events:
-        return self._release(self._calendar.days)
+        return self._release(self._queue.days)
 
     def _release(self, steps: int) -> Events:
         start_us = self._next_step * self._step_us - self._hold_us
         self._next_step += steps
-        return no_events() if self._first_us is None else self._calendar.take(steps, start_us, self._first_us)
+        return no_events() if self._first_us is None else self._queue.take(steps, start_us, self._first_us)

@@ -4,17 +4,15 @@ The past is kept in tiles: 64 bits that hold one word of one pixel for four step
 which is in slot s // 4 % slots. The set bits of a pixel's tiles are the rows of the kernel to add up.
 """
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.memory import Room, aligned_zeros
-from lava_esr.network.layers import Integers, Shape
-from lava_esr.network.model import READOUT_ONE, Readout
-from lava_esr.network.raster import PITCH_WORDS, WORD_BITS, Raster, raster_shape
-from lava_esr.network.rows import Rows
-from lava_esr.simd import (
+from lava_esr.decoders.rows import EventsByRow
+from lava_esr.native.memory import ScratchBuffer, aligned_zeros
+from lava_esr.native.simd import (
     LIST_SLACK,
     astype,
     full,
@@ -31,8 +29,11 @@ from lava_esr.simd import (
     to_int,
     where,
 )
-from lava_esr.threads import Tickets, share_work
+from lava_esr.native.threads import Tickets, share_work
+from lava_esr.network.layers import Integers, Shape
+from lava_esr.network.raster import PITCH_WORDS, WORD_BITS, Raster, raster_shape
 
+READOUT_ONE = 1024  # a readout's integer for 1.0
 TILE_STEPS = 4
 LINE_TILES = 8  # in a cache line
 SUM_LANES, MIX_LANES = 32, 16
@@ -42,6 +43,24 @@ FETCH_AHEAD = 8  # events
 BAND_ROWS = 8
 
 Tiles = NDArray[np.int64]  # (rows, words, slots, pitch)
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """What the host reads from the spikes that an event's own pixel sent around the event's time.
+
+    For an event of polarity p, with s the last layer's spikes, `now` the step at which it is decoded, n the
+    number of values, and all arrays in 1024ths:
+
+        f = bias[p] + sum over age and c of kernel[p, age, c] * s[now - age, c]
+        values = f[:n] + max(f[n:], 0) @ mix
+
+    `mix` may have no rows, which leaves a linear filter.
+    """
+
+    kernel: NDArray[np.int16]
+    bias: NDArray[np.int16]
+    mix: NDArray[np.int16]
 
 
 class _Tables(NamedTuple):
@@ -144,7 +163,7 @@ def _mix(tables: _Tables, batch: _Batch, outputs: int, events: int) -> None:
 
 @inline
 def _evaluate(
-    tables: _Tables, batch: _Batch, rows: Rows, first_event: int, events: int, values: Integers
+    tables: _Tables, batch: _Batch, rows: EventsByRow, first_event: int, events: int, values: Integers
 ) -> None:
     width, outputs = tables.kernel.shape[1], values.shape[1]
     _add_up(tables, batch, rows.p, first_event, events)
@@ -158,7 +177,7 @@ def _evaluate(
 
 @kernel
 def _read(
-    rows: Rows,
+    rows: EventsByRow,
     spikes: Raster,
     past: Tiles,
     first_step: int,
@@ -229,10 +248,10 @@ class ReadoutFilter:
         self._slots = -(-(readout.kernel.shape[1] - 1) // TILE_STEPS) + 1
         self._tables, self._outputs = _tables(readout, words, self._slots), readout.mix.shape[1]
         self._past = aligned_zeros((height, words, self._slots, pitch), np.int64)
-        self._threads, self._values = threads, Room(np.int32)
+        self._threads, self._values = threads, ScratchBuffer(np.int32)
         self._next_step: int | None = None
 
-    def read(self, rows: Rows, spikes: Raster, first_step: int) -> Integers:
+    def read(self, rows: EventsByRow, spikes: Raster, first_step: int) -> Integers:
         """The readout, in 1024ths, of events that are decoded at step `first_step + rows.step`.
 
         Steps left out since the last call had no spikes. The result is valid until the next call.

@@ -9,20 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.backends.base import Backend
+from lava_esr.decoders.decoding import Decoder
 from lava_esr.errors import needs_extra
 from lava_esr.events.array import Events, Size
-from lava_esr.network.decoding import Decoder
-from lava_esr.network.layers import DECAY_ONE, STATE_SHIFT, Conv, Integers, Network, Shape, conv_shape
+from lava_esr.network.layers import Conv, Integers, Network, Shape, conv_shape
 from lava_esr.network.model import Model
+from lava_esr.network.neurons import DECAY_ONE, STATE_SHIFT
 from lava_esr.network.raster import WORD_BITS, Raster, raster_shape
 
 with needs_extra("cuda"):
     import torch
     import triton
 
-    from lava_esr.backends.cuda_decoding import make_device_decoder
-    from lava_esr.backends.cuda_kernels import run_layer
-    from lava_esr.backends.cuda_memory import DeviceEvents, download, find_device, memory_errors, upload
+    from lava_esr.backends.cuda.cuba_kernel import run_layer
+    from lava_esr.backends.cuda.decoding import make_device_decoder
+    from lava_esr.backends.cuda.device import DeviceEvents, download, find_device, memory_errors, upload
 
 LANES = WORD_BITS
 PIXELS = 64  # the rows of Hopper's smallest matrix instruction
@@ -54,7 +55,7 @@ def _weight_matrix(conv: Conv, channels: int) -> NDArray[np.int64]:
     return np.pad(matrix, ((0, 0), (0, 0), (0, -matrix.shape[2] % SLICE)))
 
 
-class CudaLayer:
+class CudaCubaLayer:
     """One layer with its state and its input, which is counts if `counts`, and otherwise spikes."""
 
     def __init__(
@@ -133,7 +134,7 @@ class CudaBackend(Backend):
         self._run_steps = max(1, min(RUN_PIXEL_STEPS // pixels, MAX_RUN_STEPS))
         with memory_errors():
             self.layers = [
-                CudaLayer(
+                CudaCubaLayer(
                     conv, shapes[i], self._run_steps, self._device, counts=i == 0, pack=i == len(shapes) - 2
                 )
                 for i, conv in enumerate(network.convs)

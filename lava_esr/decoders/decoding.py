@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from lava_esr.decoders.direct import Direct, TimingRule
+from lava_esr.decoders.placed import CreditRule, Placed
+from lava_esr.decoders.readout import ReadoutFilter
+from lava_esr.decoders.rows import EventsByRow
+from lava_esr.decoders.split import Split, SplitRule
 from lava_esr.events.array import Events, Size, no_events
-from lava_esr.network.model import Direct, Model, Placed, Split
-from lava_esr.network.placing import CreditRule
+from lava_esr.network.model import Model
 from lava_esr.network.raster import Raster
-from lava_esr.network.readout import ReadoutFilter
-from lava_esr.network.rows import Rows
-from lava_esr.network.splitting import SplitRule
-from lava_esr.network.timing import TimingRule
 
 
 class Decoder(ABC):
@@ -41,7 +41,7 @@ class PlacedDecoder(Decoder):
         self._step_us = model.step_us
 
     def decode(self, events: Events, spikes: Raster, first_step: int) -> Events:
-        rows = Rows.of(events, len(spikes), first_step, self._step_us)
+        rows = EventsByRow.of(events, len(spikes), first_step, self._step_us)
         return self._rule.place(events, rows, self._filter.read(rows, spikes, first_step), first_step)
 
 
@@ -52,7 +52,7 @@ class SplitDecoder(Decoder):
         self._step_us = model.step_us
 
     def decode(self, events: Events, spikes: Raster, first_step: int) -> Events:
-        rows = Rows.of(events, len(spikes), first_step, self._step_us)
+        rows = EventsByRow.of(events, len(spikes), first_step, self._step_us)
         values = self._filter.read(rows, spikes, first_step)
         return self._rule.split(events, rows, values, first_step, spikes.shape[1])
 
@@ -71,12 +71,12 @@ class DirectDecoder(Decoder):
         self._rule, self._step_us = TimingRule(model.scale, model.step_us, threads), model.step_us
 
     def decode(self, events: Events, spikes: Raster, first_step: int) -> Events:
-        rows = Rows.of(events, len(spikes), first_step, self._step_us)
+        rows = EventsByRow.of(events, len(spikes), first_step, self._step_us)
         return self._rule.time(events, rows, np.ascontiguousarray(spikes), first_step)
 
 
 def make_decoder(model: Model, size: Size, threads: int = 1) -> Decoder:
-    match model.decoding:
+    match model.design:
         case Direct():
             return DirectDecoder(model, threads)
         case Placed() as placed:

@@ -1,0 +1,1 @@
+"""Vectors, buffers and threads for numba kernels."""
