@@ -16,10 +16,10 @@ from engram_host.demo import side_by_side
 from engram_host.evaluation.baselines import single_image
 from engram_host.evaluation.protocol import Clip
 from engram_host.eye import look, wide_view
-from engram_host.media import write_image
-from engram_host.models import Model
+from engram_host.images import to_bytes, upsample
+from engram_host.io.media import write_image
 from engram_host.observations import size_of
-from engram_host.picture import enlarge, to_bytes
+from engram_host.synthesis.weights import VideoModel
 
 SHOTS = ("bridge.mp4", 480, Box(80, 80, 180, 140)), ("car_park.mp4", 400, Box(130, 120, 180, 140))
 FRAMES = 36  # the last is 15 after a glimpse
@@ -30,10 +30,10 @@ def row(path: Path, start: int, crop: Box) -> np.ndarray:
     for truth in Clip.load(path, 4, start, FRAMES).frames:
         wide = wide_view(truth, 4, 1.0, random)
         (frame,) = stage.push(wide, look(truth, stage.wanted(size_of(wide))))
-    single = cv2.cvtColor(enlarge(wide, 4), cv2.COLOR_RGB2YCrCb)
-    single[..., 0] = to_bytes(single_image(Model.load(None, 4))(wide, []))
+    single = cv2.cvtColor(upsample(wide, 4), cv2.COLOR_RGB2YCrCb)
+    single[..., 0] = to_bytes(single_image(VideoModel.load(None, 4))(wide, []))
     panels = {
-        "bicubic": enlarge(wide, 4),
+        "bicubic": upsample(wide, 4),
         "single image": cv2.cvtColor(single, cv2.COLOR_YCrCb2RGB),
         "engram": frame.image,
         "truth": truth,

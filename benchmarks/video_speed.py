@@ -15,7 +15,7 @@ import psutil
 
 from engram_host import Config, EngramStage
 from engram_host.eye import look, trim, wide_view
-from engram_host.media import open_video
+from engram_host.io.media import open_video
 from engram_host.observations import size_of
 
 

@@ -155,8 +155,8 @@ def run(
     if events_start and not has_frames:
         raise InputError("with - for WIDE, the frames start at the first event; leave out --events-start")
     with needs_extra("video"):
-        from engram_host import media
-        from engram_host.glimpse_folder import GlimpseFolder
+        from engram_host.io import media
+        from engram_host.io.glimpse_folder import GlimpseFolder
 
     media.check_fps(fps, 1_000_000 if has_frames else MAX_EVENT_FPS)
     source = media.open_video(wide, fps) if has_frames else None
@@ -210,7 +210,8 @@ def simulate(
     if clip.resolve().is_relative_to(out.resolve()):
         raise OutputError(f"{out} holds the clip; choose another folder")
     with needs_extra("video"):
-        from engram_host import media, simulation
+        from engram_host import simulation
+        from engram_host.io import media
 
     source = media.open_video(clip, fps)
     with closing(simulation.simulate(source, out, config, noise=noise, events=events, force=force)) as steps:
@@ -253,7 +254,7 @@ def train(
         raise InputError(f"the last argument names the weights to write; end {out} in .safetensors")
     check_output(out, *sources, force=force)
     with needs_extra("video"):
-        from engram_host.models import choose_device
+        from engram_host.synthesis.weights import choose_device
         from engram_host.training import recipes
         from engram_host.training.footage import Footage
 

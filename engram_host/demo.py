@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from engram_host.config import Config
-from engram_host.evaluation.metrics import Score, Truth
-from engram_host.eye import events_of, look, wide_view
-from engram_host.media import write_video
+from engram_host.evaluation.metrics import FrameScorer, GroundTruth
+from engram_host.eye import look, simulate_events, wide_view
+from engram_host.images import to_bytes, to_luma, upsample
+from engram_host.io.media import write_video
 from engram_host.observations import Array, Frame, Glimpse, size_of
-from engram_host.picture import enlarge, to_bytes, to_luma
 from engram_host.pipeline import EventFeed
 from engram_host.stage import EngramStage
 from lava_esr.events.scenes import demo_scene
@@ -40,7 +40,7 @@ class Demo:
             t: cv2.cvtColor(to_bytes(255 * scene.brightness(t)), cv2.COLOR_GRAY2RGB) for t in times
         }
         self.wide = {t: wide_view(self.truths[t], CONFIG.scale, 1.0, random) for t in times[:: CONFIG.rate]}
-        self.events = events_of(self.truths.items(), SIZE, CONFIG.scale)
+        self.events = simulate_events(self.truths.items(), SIZE, CONFIG.scale)
 
     def in_process(self) -> Iterator[Frame]:
         stage, feed = EngramStage(CONFIG), EventFeed(upscale_stream(self.events))
@@ -59,14 +59,16 @@ class Demo:
     def write(self, frames: Iterable[Frame], path: Path, *, force: bool) -> dict[str, float]:
         """Write `frames` between the wide view and the truth, slowed down. Give the PSNR, in dB, of the
         frames that the wide camera took."""
-        scores, images = {"bicubic": Score(), "engram": Score()}, {}
+        scores, images = {"bicubic": FrameScorer(), "engram": FrameScorer()}, {}
         with write_video(path, PLAYBACK_FPS, force=force) as write:
             for number, frame in enumerate(frames):
-                images["bicubic"] = enlarge(self.wide[frame.t_us - frame.t_us % WIDE_PERIOD_US], CONFIG.scale)
+                images["bicubic"] = upsample(
+                    self.wide[frame.t_us - frame.t_us % WIDE_PERIOD_US], CONFIG.scale
+                )
                 images["engram"], images["truth"] = frame.image, self.truths[frame.t_us]
                 write(number * 1_000_000 // PLAYBACK_FPS, side_by_side(images))
                 if frame.t_us in self.wide:
                     luma = to_luma(images["truth"])
                     for name, score in scores.items():
-                        score.add(to_luma(images[name]), Truth(luma, luma))
+                        score.add(to_luma(images[name]), GroundTruth(luma, luma))
         return {name: score.summary()["psnr_whole"] for name, score in scores.items()}

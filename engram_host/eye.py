@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from engram_host.config import WIDE_SIDES
+from engram_host.images import downsample, to_bytes, to_luma
 from engram_host.observations import Array, Box, Glimpse, Size
-from engram_host.picture import shrink, to_bytes, to_luma
 from lava_esr.errors import InputError
 from lava_esr.events.simulator import Sensor, Simulator
 from lava_esr.events.stream import EventStream
 
-UPSCALERS = "camera", "general"  # the shipped spiking networks that suit this eye's events
+EVENT_MODELS = "camera", "general"  # the shipped spiking networks that suit this eye's events
 
 
-def view_of(size: Size, scale: int) -> Box:
+def wide_box(size: Size, scale: int) -> Box:
     """The wide view of a clip of `size`."""
     least = WIDE_SIDES[0] * scale
     if min(size) < least:
@@ -29,7 +29,7 @@ def trim(image: Array, scale: int) -> Array:
 
 def wide_view(image: Array, scale: int, noise: float, random: np.random.Generator) -> Array:
     """Block means, with Gaussian noise of `noise` grey levels on each colour."""
-    means = shrink(image, scale)
+    means = downsample(image, scale)
     return to_bytes(means + noise * random.standard_normal(means.shape, np.float32))
 
 
@@ -37,7 +37,7 @@ def look(image: Array, boxes: Iterable[Box]) -> list[Glimpse]:
     return [Glimpse(np.ascontiguousarray(image[box.slices]), box.x, box.y) for box in boxes]
 
 
-def events_of(
+def simulate_events(
     frames: Iterable[tuple[int, Array]], size: Size, scale: int, sensor: Sensor | None = None, seed: int = 0
 ) -> EventStream:
     """What an event sensor with pixels `scale` times as wide sees of a clip of `size`. Times count from the
@@ -48,7 +48,7 @@ def events_of(
         simulator, start_us = Simulator(coarse, sensor or Sensor(), seed), None
         for t_us, image in frames:
             start_us = t_us if start_us is None else start_us
-            brightness = shrink(to_luma(trim(image, scale)), scale) / np.float32(255)
+            brightness = downsample(to_luma(trim(image, scale)), scale) / np.float32(255)
             yield simulator.push(t_us - start_us, brightness)
 
     return EventStream(coarse, chunks)

@@ -4,15 +4,15 @@ import cv2
 import numpy as np
 
 from engram_host.config import Config
-from engram_host.engrams import MARGIN
+from engram_host.instances.tracking import MIN_SIGHTINGS
+from engram_host.memory.pathways import MARGIN
 from engram_host.observations import Array, Box
-from engram_host.scene import Scene
-from engram_host.tracking import CONFIRMED
+from engram_host.scene import SceneState
 
 TILES_PER_FRAME = 4
 
 
-class Gaze:
+class GlimpsePlanner:
     """Each frame earns `budget` of a frame's pixels, and a request spends them.
 
     - keyframes: the whole frame, once in 1 / budget frames, starting with the first.
@@ -22,58 +22,60 @@ class Gaze:
 
     def __init__(self, config: Config, view: Box) -> None:
         self.config, self.view = config, view
-        self._income, self._credit = config.budget * view.area, 0.0
+        self._per_frame, self._allowance = config.budget * view.area, 0.0
         if config.policy == "keyframes":
-            self._credit = view.area - self._income
-        self._looked: dict[int, int] = {}
+            self._allowance = view.area - self._per_frame
+        self._last_visit: dict[int, int] = {}
         self._turn = 0
-        side = max(round(np.sqrt(self._income / TILES_PER_FRAME)), 8)
+        side = max(round(np.sqrt(self._per_frame / TILES_PER_FRAME)), 8)
         self._tile = Box(0, 0, side, side).overlap(view)
 
-    def request(self, scene: Scene | None, activity: Array | None = None) -> list[Box]:
-        """Boxes for the frame after the scene's, in output pixels. `activity` marks where events fire.
+    def request(self, scene: SceneState | None, event_mask: Array | None = None) -> list[Box]:
+        """Boxes for the frame after the scene's, in output pixels. `event_mask` marks where events fire.
 
         Key frames need no scene.
         """
-        self._credit += self._income
+        self._allowance += self._per_frame
         if self.config.policy == "keyframes" or scene is None:
-            boxes = [self.view] if self._pay(self.view) else []
+            boxes = [self.view] if self._spend(self.view) else []
         else:
-            boxes = self._scan(scene) if self.config.policy == "scan" else self._surprise(scene, activity)
+            boxes = self._scan(scene) if self.config.policy == "scan" else self._surprise(scene, event_mask)
         return [box.scaled(self.config.scale) for box in boxes]
 
-    def _pay(self, box: Box) -> bool:
-        affordable = self._credit >= box.area - 1e-6
-        self._credit -= box.area * affordable
+    def _spend(self, box: Box) -> bool:
+        affordable = self._allowance >= box.area - 1e-6
+        self._allowance -= box.area * affordable
         return affordable
 
-    def _scan(self, scene: Scene) -> list[Box]:
+    def _scan(self, scene: SceneState) -> list[Box]:
         period = round(1 / self.config.budget)
         boxes: list[Box] = []
-        self._looked = {who: frame for who, frame in self._looked.items() if frame + period > scene.frame}
+        self._last_visit = {
+            who: frame for who, frame in self._last_visit.items() if frame + period > scene.frame
+        }
         for instance in scene.tracker.instances:
-            if instance.missed or instance.sightings < CONFIRMED or instance.identity in self._looked:
+            if instance.missed or instance.sightings < MIN_SIGHTINGS or instance.identity in self._last_visit:
                 continue
             dx, dy = (round(value) for value in instance.velocity.tolist())
             box = instance.box.moved(dx, dy).grown(MARGIN + 1).overlap(self.view)
-            if not self._pay(box):
+            if not self._spend(box):
                 return boxes  # save up for it
-            self._looked[instance.identity] = scene.frame
+            self._last_visit[instance.identity] = scene.frame
             boxes += [box] if box.area else []
         columns, rows = -(-self.view.width // self._tile.width), -(-self.view.height // self._tile.height)
         while True:
             row, column = divmod(self._turn % (rows * columns), columns)
             box = self._tile.moved(column * self._tile.width, row * self._tile.height).overlap(self.view)
-            if not self._pay(box):
+            if not self._spend(box):
                 return boxes
             boxes.append(box)
             self._turn += 1
 
-    def _surprise(self, scene: Scene, activity: Array | None) -> list[Box]:
+    def _surprise(self, scene: SceneState, event_mask: Array | None) -> list[Box]:
         unexplained, tile, boxes = scene.unexplained(), self._tile, []
-        if activity is not None:
-            unexplained[activity] *= 2
-        while self._pay(tile):
+        if event_mask is not None:
+            unexplained[event_mask] *= 2
+        while self._spend(tile):
             sums = cv2.blur(unexplained, tile.size, anchor=(0, 0))
             inside = sums[: self.view.height - tile.height + 1, : self.view.width - tile.width + 1]
             x, y = cv2.minMaxLoc(inside)[3]

@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from engram_host.glimpse_folder import GlimpseFolder
-from engram_host.media import Video, WriteFrame
+from engram_host.io.glimpse_folder import GlimpseFolder
+from engram_host.io.media import Video, WriteFrame
 from engram_host.observations import Array, Frame
 from engram_host.stage import EngramStage
 from lava_esr.errors import InputError

@@ -6,24 +6,24 @@ import cv2
 import numpy as np
 import torch
 
-from engram_host import camera
-from engram_host.alignment import advect, align, dense_flow, field_of, pull
-from engram_host.background import Background
-from engram_host.detectors import MotionMask, ObjectDetector
-from engram_host.engrams import Engrams, surroundings
-from engram_host.layers import Layer
-from engram_host.memory import BACKGROUND
+from engram_host.images import Canvas, to_ycc
+from engram_host.instances.detectors import MotionMask, ObjectDetector
+from engram_host.instances.tracking import Tracker
+from engram_host.memory.entries import BACKGROUND
+from engram_host.memory.mosaic import Mosaic
+from engram_host.memory.pathways import MemoryPathways, with_margin
+from engram_host.motion import camera
+from engram_host.motion.flow import advect, align, dense_flow, field_of, warp
 from engram_host.observations import Array, Box
-from engram_host.picture import Picture, to_ycc
-from engram_host.synthesis import BACKDROP, CARRIED, INSTANCES, RECENT, Inputs
-from engram_host.tracking import Tracker
+from engram_host.synthesis.fuser import BACKDROP, CARRIED, INSTANCES, RECENT, FuserInputs
+from engram_host.synthesis.layers import WarpedLayer
 from lava_esr.native.threads import map_on_threads
 
-CUT = 9.0  # the median error, in grey levels, at which no motion explains a frame
-NEVER = np.float32(1e4)  # the age, in frames, of a pixel that no glimpse has shown
+CUT_ERROR = 9.0  # the median error, in grey levels, at which no motion explains a frame
+UNSEEN_AGE = np.float32(1e4)  # the age, in frames, of a pixel that no glimpse has shown
 
 
-class Scene:
+class SceneState:
     """Four layers explain each wide frame:
 
     - `carried`: the previous output, moved by the flow;
@@ -34,39 +34,39 @@ class Scene:
     After each `observe`, the caller makes the output from the layers and fills `previous` with its luma.
     """
 
-    def __init__(self, shape: tuple[int, ...], engrams: Engrams, detector: ObjectDetector) -> None:
-        self.engrams, self.detector, self.scale = engrams, detector, engrams.config.scale
+    def __init__(self, shape: tuple[int, ...], pathways: MemoryPathways, detector: ObjectDetector) -> None:
+        self.pathways, self.detector, self.scale = pathways, detector, pathways.config.scale
         self.view, self.frame = Box(0, 0, shape[1], shape[0]), -1
         self.carried, self.instances, self.recent, self.backdrop = (
-            Layer(shape, self.scale) for _ in range(4)
+            WarpedLayer(shape, self.scale) for _ in range(4)
         )
-        self.inputs, self.tracker = Inputs.empty(shape, self.scale), Tracker()
-        self.tracker.next_identity += max((entry.identity for entry in engrams.memory), default=0)
-        self.background = Background(shape, self.scale)
+        self.inputs, self.tracker = FuserInputs.empty(shape, self.scale), Tracker()
+        self.tracker.next_identity += max((entry.identity for entry in pathways.memory), default=0)
+        self.background = Mosaic(shape, self.scale)
         self.previous, self._glimpsed = (
-            Picture(self.view.scaled(self.scale).size, self.scale) for _ in range(2)
+            Canvas(self.view.scaled(self.scale).size, self.scale) for _ in range(2)
         )
         self.wide, self.luma = np.zeros((*shape[:2], 3), np.float32), np.zeros(shape[:2], np.float32)
         self.flow, self._field = (np.zeros((*shape[:2], 2), np.float32) for _ in range(2))
-        self._age, self._motion_mask = np.full(shape[:2], NEVER), MotionMask()
+        self._age, self._motion_mask = np.full(shape[:2], UNSEEN_AGE), MotionMask()
         self._has_glimpses, self._motion, self._moving = False, np.eye(3), np.zeros(shape[:2], np.uint8)
 
     def observe(
-        self, image: Array, glimpses: Sequence[tuple[Array, Box]], activity: Array | None = None
-    ) -> Inputs:
+        self, image: Array, glimpses: Sequence[tuple[Array, Box]], event_mask: Array | None = None
+    ) -> FuserInputs:
         """Take a wide RGB frame and its placed glimpses, and give the network's inputs."""
         self.frame += 1
         before, self.wide = self.luma, to_ycc(image)
         self.luma = np.ascontiguousarray(self.wide[..., 0])
         motion = self._measure_motion(before) if self.frame else None
         if motion is None:
-            self._start_afresh()
+            self._reset_at_cut()
             motion = np.eye(3)
         self.inputs.observe(self.wide, self.scale)
-        _together(lambda: self._follow_instances(image, motion, activity), self._follow_glimpses)
+        _in_parallel(lambda: self._follow_instances(image, motion, event_mask), self._follow_glimpses)
         for pixels, box in glimpses:
             self._absorb(pixels, box)
-        _together(self._draw_instances, self._draw_frames)
+        _in_parallel(self._draw_instances, self._draw_frames)
         speed = np.abs(self.flow[..., 0]) + np.abs(self.flow[..., 1])
         freshness = 8 / (self._age + 4)
         self.inputs.set_context(
@@ -81,7 +81,7 @@ class Scene:
         return np.minimum.reduce([contrast, *(layer.mismatch() for layer in self.memory_layers)])
 
     @property
-    def memory_layers(self) -> list[Layer]:
+    def memory_layers(self) -> list[WarpedLayer]:
         return [self.instances, self.recent, self.backdrop]
 
     def _measure_motion(self, before: Array) -> Array | None:
@@ -90,32 +90,32 @@ class Scene:
         start = camera.prefer(self.luma, self.previous, self._motion, camera.dominant_motion(coarse))
         fitted, error = camera.fit(self.luma, self.previous, start)
         motion = camera.prefer(self.luma, self.previous, np.eye(3), fitted)
-        is_cut = error > CUT and np.median(np.abs(self.luma - pull(before, coarse))) > CUT
+        is_cut = error > CUT_ERROR and np.median(np.abs(self.luma - warp(before, coarse))) > CUT_ERROR
         self._motion = np.eye(3) if is_cut else motion
         guesses = [field_of(motion, self.luma.shape, self.scale), coarse * self.scale]
         self.flow = align(self.luma, self.previous, guesses)
         return None if is_cut else motion
 
-    def _start_afresh(self) -> None:
+    def _reset_at_cut(self) -> None:
         """At the first frame or a cut: store the mosaic, and look for this place among the stored ones."""
-        memory = self.engrams.memory
+        memory = self.pathways.memory
         if not self.background.is_empty:
             if snapshot := self.background.snapshot():
-                memory.offer(self.engrams.make_entry(BACKGROUND, *snapshot, self.frame))
+                memory.offer(self.pathways.make_entry(BACKGROUND, *snapshot, self.frame))
             self.background.clear()
         self.tracker.instances, self._motion_mask = [], MotionMask()
         self.previous.luma.fill(np.nan)
         if self._has_glimpses:
-            self._glimpsed, self._has_glimpses = Picture(self._glimpsed.box.size, self.scale), False
-            self._age[:], self._field[:] = NEVER, 0
+            self._glimpsed, self._has_glimpses = Canvas(self._glimpsed.box.size, self.scale), False
+            self._age[:], self._field[:] = UNSEEN_AGE, 0
         for entry in reversed(memory.of(BACKGROUND)):
             if self.background.recognise(self.luma, entry.image, entry.mask):
                 memory.forget(entry)
                 break
 
-    def _follow_instances(self, image: Array, motion: Array, activity: Array | None) -> None:
+    def _follow_instances(self, image: Array, motion: Array, event_mask: Array | None) -> None:
         self.background.follow(self.luma, motion)
-        self._moving = self._motion_mask.update(self.luma, motion, activity)
+        self._moving = self._motion_mask.update(self.luma, motion, event_mask)
         self.tracker.update(self.detector(image, self._moving), self.flow / self.scale)
 
     def _follow_glimpses(self) -> None:
@@ -126,37 +126,37 @@ class Scene:
 
     def _absorb(self, pixels: Array, box: Box) -> None:
         instances = self.tracker.visible
-        self.engrams.consolidate(pixels, box, instances, self.view, self.frame)
-        if self.engrams.memory.capacity:
+        self.pathways.consolidate(pixels, box, instances, self.view, self.frame)
+        if self.pathways.memory.capacity:
             moving = np.zeros(self.luma.shape, np.uint8)
-            for place, mask in (surroundings(instance, self.view) for instance in instances):
+            for place, mask in (with_margin(instance, self.view) for instance in instances):
                 moving[place.slices] |= mask
             rows, columns = ((np.arange(span.start, span.stop) // self.scale) for span in box.slices)
             self.background.absorb(pixels, box, moving[rows][:, columns])
-        if self.engrams.config.short_term:
+        if self.pathways.config.short_term:
             self._glimpsed.paste(pixels, box.x, box.y)
             covered = box.blocks(self.scale).slices
             self._field[covered], self._age[covered], self._has_glimpses = 0, 0, True
 
     def _draw_instances(self) -> None:
         self.instances.clear()
-        self.engrams.recall(self.wide, self.luma, self.flow, self.tracker, self.frame, self.instances)
+        self.pathways.recall(self.wide, self.luma, self.flow, self.tracker, self.frame, self.instances)
         self.inputs.add(INSTANCES, self.instances, self.wide)
 
     def _draw_frames(self) -> None:
         mosaic = self.background
         sources = (
-            (CARRIED, self.carried, self.previous, self.flow, self.engrams.config.short_term),
+            (CARRIED, self.carried, self.previous, self.flow, self.pathways.config.short_term),
             (RECENT, self.recent, self._glimpsed, self._field, self._has_glimpses),
-            (BACKDROP, self.backdrop, mosaic.picture, mosaic.field(), not mosaic.is_empty),
+            (BACKDROP, self.backdrop, mosaic.canvas, mosaic.field(), not mosaic.is_empty),
         )
-        for slot, layer, picture, field, has_pixels in sources:
+        for slot, layer, canvas, field, has_pixels in sources:
             layer.clear()
             if has_pixels:
-                layer.draw(self.luma, picture, field)
+                layer.draw(self.luma, canvas, field)
             self.inputs.add(slot, layer, self.wide)
 
 
-def _together(*jobs: Callable[[], None]) -> None:
+def _in_parallel(*jobs: Callable[[], None]) -> None:
     """Run jobs that write nothing in common, on as many threads as torch may use."""
     map_on_threads(lambda job: job(), jobs, torch.get_num_threads())

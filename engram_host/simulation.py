@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from engram_host.config import Config
-from engram_host.eye import events_of, look, trim, view_of, wide_view
-from engram_host.folders import atomic_folder
-from engram_host.gaze import Gaze
-from engram_host.glimpse_folder import GlimpseWriter
-from engram_host.media import Video, write_video
+from engram_host.eye import look, simulate_events, trim, wide_box, wide_view
+from engram_host.gaze import GlimpsePlanner
+from engram_host.io.folders import atomic_folder
+from engram_host.io.glimpse_folder import GlimpseWriter
+from engram_host.io.media import Video, write_video
 from engram_host.stage import EngramStage
 from lava_esr.errors import InputError
 from lava_esr.events.formats import write
@@ -35,12 +35,12 @@ def simulate(
     Yields, after each wide frame, the share of pixels glimpsed so far. Closing it early writes nothing.
     """
     scale, random = config.scale, np.random.default_rng(0)
-    view = view_of(clip.size, scale)
+    view = wide_box(clip.size, scale)
     if not 0 <= noise <= 255:
         raise InputError(f"the noise is from 0 to 255 grey levels, not {noise}")
     # Key frames need no view of the scene, so they skip the stage.
     stage = None if config.policy == "keyframes" else EngramStage(replace(config, rate=1))
-    gaze, spent = Gaze(config, view), 0
+    gaze, spent = GlimpsePlanner(config, view), 0
     with atomic_folder(folder, OUR_FILES, force=force) as target:
         writer = GlimpseWriter(target / GLIMPSES)
         with write_video(target / WIDE, clip.fps / config.rate, lossless=True) as write_wide:
@@ -54,4 +54,4 @@ def simulate(
                 spent += sum(box.area for box in boxes)
                 yield spent / ((number + 1) * view.scaled(scale).area)
         if events:
-            write(target / EVENTS, events_of(clip, clip.size, scale))
+            write(target / EVENTS, simulate_events(clip, clip.size, scale))

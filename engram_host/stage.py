@@ -7,28 +7,28 @@ import cv2
 import numpy as np
 
 from engram_host.config import DEFAULT_PERIOD_US, WIDE_SIDES, Config
-from engram_host.cpu_fuser import for_inference
-from engram_host.detectors import ObjectDetector, make_detector
-from engram_host.engrams import Engrams
-from engram_host.events.between import Interval, Moment
-from engram_host.events.counts import Contrast, EventQueue, per_wide_pixel, to_log
-from engram_host.events.intensity import Intensity
-from engram_host.gaze import Gaze
-from engram_host.layers import recall_chroma, to_rgb
-from engram_host.memory import BACKGROUND, Memory
-from engram_host.memory_file import read_entries, write_entries
-from engram_host.models import Model, choose_device
+from engram_host.events.between import Endpoint, Interpolator
+from engram_host.events.counts import ContrastFit, EventQueue, per_wide_pixel, to_log
+from engram_host.events.intensity import EventIntegrator
+from engram_host.gaze import GlimpsePlanner
+from engram_host.images import downsample, to_luma, whole_blocks
+from engram_host.instances.detectors import ObjectDetector, make_detector
+from engram_host.instances.tracking import MIN_SIGHTINGS
+from engram_host.memory.entries import BACKGROUND, EngramMemory
+from engram_host.memory.file import read_entries, write_entries
+from engram_host.memory.pathways import MemoryPathways
+from engram_host.motion.registration import MismatchError, place
 from engram_host.observations import Array, Box, Frame, Glimpse, Size, size_of
-from engram_host.picture import shrink, to_luma, whole_blocks
-from engram_host.registration import MismatchError, place
-from engram_host.scene import Scene
-from engram_host.synthesis import synthesise
-from engram_host.tracking import CONFIRMED
+from engram_host.scene import SceneState
+from engram_host.synthesis.cpu_fuser import for_inference
+from engram_host.synthesis.fuser import synthesise
+from engram_host.synthesis.layers import recall_chroma, to_rgb
+from engram_host.synthesis.weights import VideoModel, choose_device
 from lava_esr.errors import InputError
 from lava_esr.files import PathLike
 
 MAX_OUTPUT_PIXELS = 8192 * 4320
-AGREES = 10.0**2  # the local mean squared error up to which a glimpse is shown as it is
+MAX_GLIMPSE_ERROR = 10.0**2  # the local mean squared error up to which a glimpse is shown as it is
 
 
 class EngramStage:
@@ -41,7 +41,7 @@ class EngramStage:
         self,
         config: Config | None = None,
         *,
-        model: Model | None = None,
+        model: VideoModel | None = None,
         detector: ObjectDetector | None = None,
     ) -> None:
         self.config = config = config or Config()
@@ -49,22 +49,22 @@ class EngramStage:
         # fault in fresh pages for every tensor of every frame.
         np.empty(31 << 20, np.uint8)
         device = choose_device(config.device)
-        model = model or Model.load(config.weights, config.scale)
+        model = model or VideoModel.load(config.weights, config.scale)
         parts = ("synthesis", "between") if config.rate > 1 else ("synthesis",)
         self._networks = {part: for_inference(model[part].to(device)) for part in parts}
         self._detector = detector or make_detector(config.detector, device)
-        self._engrams = Engrams(config, model["association"])
-        self._events, self._contrast = EventQueue(), Contrast()
-        self._scene: Scene | None = None
-        self._gaze: Gaze | None = None
-        self._intensity: Intensity | None = None
-        self._activity: Array | None = None
+        self._pathways = MemoryPathways(config, model["association"])
+        self._events, self._contrast = EventQueue(), ContrastFit()
+        self._scene: SceneState | None = None
+        self._gaze: GlimpsePlanner | None = None
+        self._intensity: EventIntegrator | None = None
+        self._event_mask: Array | None = None
         self._last: Frame | None = None
         self._wanted: list[Box] | None = None
 
     @property
-    def memory(self) -> Memory:
-        return self._engrams.memory
+    def memory(self) -> EngramMemory:
+        return self._pathways.memory
 
     @property
     def events_agree(self) -> bool:
@@ -80,8 +80,8 @@ class EngramStage:
         if scene is None:
             return []
         if self._wanted is None:
-            self._gaze = self._gaze or Gaze(self.config, scene.view)
-            self._wanted = self._gaze.request(scene, self._activity)
+            self._gaze = self._gaze or GlimpsePlanner(self.config, scene.view)
+            self._wanted = self._gaze.request(scene, self._event_mask)
         return self._wanted
 
     def push_events(self, events: object, size: Size) -> None:
@@ -108,20 +108,20 @@ class EngramStage:
         counts = self._events.take(times) if self._events.size else None
         wide, placed, skipped = self._view(wide, glimpses, counts, times[-1] - times[0])
         if counts is not None and last:
-            self._weigh_events(counts.sum(0), scene.luma, to_luma(wide))
+            self._fit_events(counts.sum(0), scene.luma, to_luma(wide))
         # Synthesis overwrites the previous output, which the frames between still need.
-        start = Moment(scene.wide, deepcopy(scene.previous)) if last and self.config.rate > 1 else None
+        start = Endpoint(scene.wide, deepcopy(scene.previous)) if last and self.config.rate > 1 else None
         self._last, self._wanted = self._synthesise(scene, wide, placed, times[-1], skipped), None
         if start is None or last is None:
             return [self._last]
-        interval = Interval(start, Moment(scene.wide, scene.previous), counts, self._contrast.step)
+        interval = Interpolator(start, Endpoint(scene.wide, scene.previous), counts, self._contrast.step)
         return [*self._between(interval, last, self._last, times), self._last]
 
     def save_memory(self, path: PathLike, *, force: bool = False) -> None:
         """Store the entries and the current background, for `load_memory` in a later run."""
         entries, frame = list(self.memory), self._scene.frame if self._scene else -1
         if self._scene and (snapshot := self._scene.background.snapshot()):
-            entries.append(self._engrams.make_entry(BACKGROUND, *snapshot, frame))
+            entries.append(self._pathways.make_entry(BACKGROUND, *snapshot, frame))
         write_entries(path, entries, self.config.scale, frame + 1, force=force)
 
     def load_memory(self, path: PathLike) -> None:
@@ -129,7 +129,7 @@ class EngramStage:
         if self._scene is not None:
             raise InputError("a memory can be loaded only before the first frame")
         for identity, image, mask, age in list(read_entries(path, self.config.scale)):  # all or none
-            self.memory.offer(self._engrams.make_entry(identity, image, mask, -age))
+            self.memory.offer(self._pathways.make_entry(identity, image, mask, -age))
 
     def _times_until(self, t_us: int | None) -> list[int]:
         """The last wide frame's time, then those of the frames up to the new one's."""
@@ -145,11 +145,11 @@ class EngramStage:
             )
         return [last.t_us + (t_us - last.t_us) * number // rate for number in range(rate + 1)]
 
-    def _scene_for(self, size: Size) -> Scene:
+    def _scene_for(self, size: Size) -> SceneState:
         width, height = size
         if self._scene is None:
             _check_view(width, height, self.config.scale)
-            self._scene = Scene((height, width), self._engrams, self._detector)
+            self._scene = SceneState((height, width), self._pathways, self._detector)
         view = self._scene.view
         if view.size != (width, height):
             raise InputError(
@@ -165,7 +165,9 @@ class EngramStage:
         intensity, placed, skipped = None, [], []
         if wide is None:
             assert counts is not None and self._events.size is not None
-            intensity = self._intensity = self._intensity or Intensity(self._events.size, self.config.scale)
+            intensity = self._intensity = self._intensity or EventIntegrator(
+                self._events.size, self.config.scale
+            )
             intensity.integrate(counts.sum(0), span_us)
             wide = intensity.image()
         for glimpse in glimpses:
@@ -179,34 +181,44 @@ class EngramStage:
             wide = intensity.image()
         return wide, placed, tuple(skipped)
 
-    def _weigh_events(self, counts: Array, luma_before: Array, luma: Array) -> None:
+    def _fit_events(self, counts: Array, luma_before: Array, luma: Array) -> None:
         """Fit the events to the change between two wide frames, and note where they fire if they agree."""
         counts = per_wide_pixel(counts, luma.shape)
         self._contrast.update(counts[..., 0], to_log(luma) - to_log(luma_before))
         firing = cv2.blur(np.minimum(counts[..., 1], 1), (3, 3)) > 0.3  # a lone noisy pixel does not count
-        self._activity = firing if self.events_agree else None
+        self._event_mask = firing if self.events_agree else None
 
     def _synthesise(
-        self, scene: Scene, wide: Array, placed: list[tuple[Array, Box]], t_us: int, skipped: tuple[str, ...]
+        self,
+        scene: SceneState,
+        wide: Array,
+        placed: list[tuple[Array, Box]],
+        t_us: int,
+        skipped: tuple[str, ...],
     ) -> Frame:
         scale = self.config.scale
-        inputs = scene.observe(wide, placed, self._activity)
+        inputs = scene.observe(wide, placed, self._event_mask)
         blocks, trust = synthesise(self._networks["synthesis"], inputs, scene.luma)
         image, luma = to_rgb(blocks, recall_chroma(scene.wide, scene.memory_layers), scale)
         for pixels, box in placed:  # a glimpse is the truth, wherever the wide frame agrees
             pixels, inner = whole_blocks(pixels, box, scale)
             seen, where = to_luma(pixels), inner.scaled(scale).slices
-            agrees = cv2.blur((shrink(seen, scale) - scene.luma[inner.slices]) ** 2, (3, 3)) < AGREES
+            agrees = (
+                cv2.blur((downsample(seen, scale) - scene.luma[inner.slices]) ** 2, (3, 3))
+                < MAX_GLIMPSE_ERROR
+            )
             mask = agrees.view(np.uint8).repeat(scale, 0).repeat(scale, 1)
             cv2.copyTo(pixels, mask, image[where])
             cv2.copyTo(seen, mask, luma[where])
             trust[inner.slices][agrees] = 1
         scene.previous.fill(luma)
-        confirmed = (one for one in scene.tracker.visible if one.sightings >= CONFIRMED)
+        confirmed = (one for one in scene.tracker.visible if one.sightings >= MIN_SIGHTINGS)
         boxes = {one.identity: one.box.overlap(scene.view).scaled(scale) for one in confirmed}
         return Frame(image, t_us, trust, boxes, skipped)
 
-    def _between(self, interval: Interval, before: Frame, after: Frame, times: list[int]) -> Iterator[Frame]:
+    def _between(
+        self, interval: Interpolator, before: Frame, after: Frame, times: list[int]
+    ) -> Iterator[Frame]:
         rate = self.config.rate
         for number, (inputs, wide) in enumerate(interval.frames(rate), 1):
             blocks, trust = synthesise(self._networks["between"], inputs, None)

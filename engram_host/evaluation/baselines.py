@@ -5,19 +5,19 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from engram_host.alignment import pull
-from engram_host.cpu_fuser import for_inference
-from engram_host.models import Model
+from engram_host.images import downsample, from_blocks, to_bytes, to_luma, to_ycc, upsample
+from engram_host.motion.flow import warp
 from engram_host.observations import Array, Box, Glimpse
-from engram_host.picture import enlarge, from_blocks, shrink, to_bytes, to_luma, to_ycc
-from engram_host.synthesis import Inputs, synthesise
+from engram_host.synthesis.cpu_fuser import for_inference
+from engram_host.synthesis.fuser import FuserInputs, synthesise
+from engram_host.synthesis.weights import VideoModel
 
 Method = Callable[[Array, list[Glimpse]], Array]
 TOLERANCE = 20.0  # grey levels of disagreement at which warped detail has faded to 1/e
 
 
 def bicubic(scale: int) -> Method:
-    return lambda wide, _: enlarge(to_luma(wide), scale).clip(0, 255)
+    return lambda wide, _: upsample(to_luma(wide), scale).clip(0, 255)
 
 
 class Paste:
@@ -46,19 +46,19 @@ class Warp:
 
     def __call__(self, wide: Array, glimpses: list[Glimpse]) -> Array:
         smooth, sharp = bicubic(self._scale)(wide, []), self._paste(wide, glimpses)
-        blurred = enlarge(shrink(sharp, self._scale), self._scale).clip(0, 255)
+        blurred = upsample(downsample(sharp, self._scale), self._scale).clip(0, 255)
         flow = self._flow.calc(to_bytes(smooth), to_bytes(blurred), None)  # type: ignore[call-overload]
-        sharp, blurred = (pull(plane, flow, cv2.INTER_CUBIC) for plane in (sharp, blurred))
+        sharp, blurred = (warp(plane, flow, cv2.INTER_CUBIC) for plane in (sharp, blurred))
         agreement = np.exp(cv2.blur((blurred - smooth) ** 2, (9, 9)) / -(TOLERANCE**2))
         return (smooth + agreement * (sharp - blurred)).clip(0, 255)
 
 
-def single_image(model: Model) -> Method:
+def single_image(model: VideoModel) -> Method:
     """The synthesis network's twin, trained with no layers."""
     network, scale = for_inference(model["single"]), model.scale
 
     def run(wide: Array, _: list[Glimpse]) -> Array:
-        inputs = Inputs.empty(wide.shape, scale)
+        inputs = FuserInputs.empty(wide.shape, scale)
         inputs.observe(to_ycc(wide), scale)
         return from_blocks(synthesise(network, inputs, to_luma(wide))[0], scale)
 

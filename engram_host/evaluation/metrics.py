@@ -12,7 +12,7 @@ from lava_esr.evaluation.metrics import local_ssim
 MOVING = 6.0
 
 
-class Truth:
+class GroundTruth:
     """A true frame's luma, and its regions. They depend on no method.
 
     A pixel moves if the 9×9 mean of its change since two frames ago exceeds 6. The instances are the bounding
@@ -36,18 +36,18 @@ def ssim_map(first: Array, second: Array) -> Array:
     return local_ssim(first, second, 255, lambda plane: cv2.GaussianBlur(plane, (11, 11), 1.5))
 
 
-class Score:
+class FrameScorer:
     """Errors are pooled over a clip. Flicker is the RMS of the error's change from one frame to the next."""
 
-    def __init__(self, *, is_full: bool = False) -> None:
-        self._is_full = is_full
+    def __init__(self, *, all_metrics: bool = False) -> None:
+        self._all_metrics = all_metrics
         self._sums: dict[tuple[str, str], Array] = defaultdict(lambda: np.zeros(2))
         self._error: Array | None = None
 
-    def add(self, luma: Array, truth: Truth) -> None:
+    def add(self, luma: Array, truth: GroundTruth) -> None:
         error = luma - truth.luma
         self._pool("psnr", error * error, truth.scored)
-        if self._is_full:
+        if self._all_metrics:
             self._pool("ssim", ssim_map(luma, truth.luma), truth.scored)
             if self._error is not None:
                 self._pool("flicker", (error - self._error) ** 2, truth.regions)

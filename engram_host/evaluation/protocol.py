@@ -9,11 +9,11 @@ import numpy as np
 
 from engram_host.config import Config
 from engram_host.evaluation.baselines import Method
-from engram_host.evaluation.metrics import Score, Truth
-from engram_host.eye import look, trim, view_of, wide_view
-from engram_host.media import open_video
+from engram_host.evaluation.metrics import FrameScorer, GroundTruth
+from engram_host.eye import look, trim, wide_box, wide_view
+from engram_host.images import to_luma
+from engram_host.io.media import open_video
 from engram_host.observations import Array, Box, Glimpse, Size, size_of
-from engram_host.picture import to_luma
 from engram_host.stage import EngramStage
 from lava_esr.errors import InputError
 from lava_esr.events.stream import EventStream
@@ -37,7 +37,7 @@ class Clip:
         if start < 0 or frames < 2:
             raise InputError("--start cannot be negative, and --frames must be 2 or more")
         video = open_video(path)
-        view_of(video.size, scale)  # refuses a clip that is too small
+        wide_box(video.size, scale)  # refuses a clip that is too small
         if 3 * video.size[0] * video.size[1] * frames > MAX_CLIP_BYTES:
             raise InputError(f"{frames} frames of {path} would take over 8 GB; give fewer --frames")
         images = [trim(image, scale) for _, image in islice(video, max(start - 2, 0), start + frames)]
@@ -53,8 +53,8 @@ class Clip:
     def frames(self) -> list[Array]:
         return self.images[2:]
 
-    def truth(self, number: int, glimpsed: Iterable[Box] = ()) -> Truth:
-        return Truth(to_luma(self.images[number + 2]), to_luma(self.images[number]), glimpsed)
+    def truth(self, number: int, glimpsed: Iterable[Box] = ()) -> GroundTruth:
+        return GroundTruth(to_luma(self.images[number + 2]), to_luma(self.images[number]), glimpsed)
 
 
 def score(
@@ -63,11 +63,11 @@ def score(
     baselines: dict[str, Method],
     *,
     camera: Camera = look,
-    is_full: bool = False,
+    all_metrics: bool = False,
 ) -> dict[str, Figures]:
     """Figures for the stage ("engram") and each baseline. All get the glimpses that the stage asks for."""
     random, scale = np.random.default_rng(0), stage.config.scale
-    scores = {name: Score(is_full=is_full) for name in (*baselines, "engram")}
+    scores = {name: FrameScorer(all_metrics=all_metrics) for name in (*baselines, "engram")}
     for number, image in enumerate(clip.frames):
         wide = wide_view(image, scale, NOISE, random)
         boxes = stage.wanted(size_of(wide))
@@ -85,7 +85,7 @@ def score_between(clip: Clip, config: Config, events: EventStream | None) -> Fig
             f"the events study needs {config.rate + 1} frames of {clip.name}; raise --frames or lower --start"
         )
     stage = EngramStage(replace(config, budget=min(config.budget * config.rate, 1)))
-    random, result = np.random.default_rng(0), Score()
+    random, result = np.random.default_rng(0), FrameScorer()
     if events is not None:
         for packet in events:
             stage.push_events(packet, events.size)

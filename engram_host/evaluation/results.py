@@ -8,11 +8,11 @@ from typing import Any
 from engram_host.config import Config
 from engram_host.evaluation.protocol import Clip
 from engram_host.evaluation.studies import STUDIES
-from engram_host.folders import files_in
-from engram_host.media import VIDEO_SUFFIXES
+from engram_host.io.folders import files_in
+from engram_host.io.media import VIDEO_SUFFIXES
 from lava_esr.errors import InputError
 
-Row = dict[str, Any]
+ResultRow = dict[str, Any]
 DECIMALS = {  # of the figures that a table shows
     "psnr_whole": 2, "psnr_moving": 2, "psnr_instances": 2,
     "ssim_whole": 3, "ssim_moving": 3, "flicker_whole": 2, "flicker_moving": 2,
@@ -31,7 +31,7 @@ def find_clips(paths: Iterable[Path]) -> list[Path]:
 
 def evaluate(
     paths: list[Path], studies: list[str], config: Config, start: int = 40, frames: int = 60
-) -> Iterator[Row]:
+) -> Iterator[ResultRow]:
     """One row for each study, method and clip, then their means under the clip name "mean"."""
     if unknown := set(studies) - {*STUDIES, "all"}:
         raise InputError(f"there is no study {min(unknown)}; choose from {', '.join(STUDIES)} and all")
@@ -49,7 +49,7 @@ def evaluate(
         yield {"study": study, "method": method, "clip": "mean", **means}
 
 
-def tables(rows: list[Row]) -> Iterator[tuple[str, list[Row]]]:
+def tables(rows: list[ResultRow]) -> Iterator[tuple[str, list[ResultRow]]]:
     """Each study's name, and its rows as text."""
     for study in dict.fromkeys(row["study"] for row in rows):
         own = [row for row in rows if row["study"] == study]
@@ -57,6 +57,6 @@ def tables(rows: list[Row]) -> Iterator[tuple[str, list[Row]]]:
         yield study, [_cells(row, shown) for row in own]
 
 
-def _cells(row: Row, keys: list[str]) -> Row:
+def _cells(row: ResultRow, keys: list[str]) -> ResultRow:
     figures = {key: f"{row[key]:.{DECIMALS[key]}f}" if key in row else "-" for key in keys}
     return {"clip": row["clip"], "method": row["method"], **figures}

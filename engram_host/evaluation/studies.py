@@ -8,13 +8,13 @@ import cv2
 from engram_host.config import Config
 from engram_host.evaluation.baselines import Method, Paste, Warp, bicubic, single_image
 from engram_host.evaluation.protocol import Camera, Clip, Figures, score, score_between
-from engram_host.eye import UPSCALERS, events_of, look
-from engram_host.models import Model
+from engram_host.eye import EVENT_MODELS, look, simulate_events
 from engram_host.observations import Array, Box, Glimpse
 from engram_host.stage import EngramStage
+from engram_host.synthesis.weights import VideoModel
 from lava_esr.upscaler import upscale_stream
 
-Rows = Iterator[tuple[str, Figures]]
+StudyRows = Iterator[tuple[str, Figures]]
 WIDE_RATE = 4
 
 
@@ -27,11 +27,11 @@ def _blind(image: Array, boxes: list[Box]) -> list[Glimpse]:
 
 
 def _single(config: Config) -> dict[str, Method]:
-    model = Model.load(config.weights, config.scale)
+    model = VideoModel.load(config.weights, config.scale)
     return {"single image": single_image(model)} if "single" in model.networks else {}
 
 
-def baselines(clip: Clip, other: Clip, config: Config) -> Rows:
+def baselines(clip: Clip, other: Clip, config: Config) -> StudyRows:
     scale = config.scale
     methods: dict[str, Method] = {
         "bicubic": bicubic(scale),
@@ -39,10 +39,10 @@ def baselines(clip: Clip, other: Clip, config: Config) -> Rows:
         "warp": Warp(scale),
         **_single(config),
     }
-    yield from score(clip, EngramStage(config), methods, is_full=True).items()
+    yield from score(clip, EngramStage(config), methods, all_metrics=True).items()
 
 
-def policies(clip: Clip, other: Clip, config: Config) -> Rows:
+def policies(clip: Clip, other: Clip, config: Config) -> StudyRows:
     """The policies that look at parts of the frame, beside the single-image network on the same pixels."""
     for policy in ("scan", "surprise"):
         stage = EngramStage(replace(config, policy=policy))
@@ -50,7 +50,7 @@ def policies(clip: Clip, other: Clip, config: Config) -> Rows:
             yield f"{policy}: {name}", figures
 
 
-def memory(clip: Clip, other: Clip, config: Config) -> Rows:
+def memory(clip: Clip, other: Clip, config: Config) -> StudyRows:
     """Memory sizes as shares of the clip's length, and learned against random association.
 
     Every fourth frame is glimpsed, so that memory overflows. The short-term layers are off, so that all
@@ -64,7 +64,7 @@ def memory(clip: Clip, other: Clip, config: Config) -> Rows:
             yield f"{percent}%, {association}", _engram(clip, changed)
 
 
-def ablation(clip: Clip, other: Clip, config: Config) -> Rows:
+def ablation(clip: Clip, other: Clip, config: Config) -> StudyRows:
     """Under the scan, each of the paper's three modules removed."""
     config = replace(config, policy="scan")
     yield "all modules", _engram(clip, config)
@@ -73,7 +73,7 @@ def ablation(clip: Clip, other: Clip, config: Config) -> Rows:
     yield "no observations", _engram(clip, config, _blind)
 
 
-def safety(clip: Clip, other: Clip, config: Config) -> Rows:
+def safety(clip: Clip, other: Clip, config: Config) -> StudyRows:
     """Useless and misleading glimpses. `other` supplies the wrong ones, and the scene before the cut."""
     smooth = {"bicubic": bicubic(config.scale)}
     foreign: list[Array] = [
@@ -92,18 +92,21 @@ def safety(clip: Clip, other: Clip, config: Config) -> Rows:
         yield f"3 frames after a cut: {name}", figures
 
 
-def events(clip: Clip, other: Clip, config: Config) -> Rows:
+def events(clip: Clip, other: Clip, config: Config) -> StudyRows:
     """The frames between, when the wide camera takes one frame in four."""
     config, size = replace(config, rate=WIDE_RATE), clip.size
     timed = [(number * clip.period_us, image) for number, image in enumerate(clip.frames)]
-    coarse = events_of(timed, size, config.scale)
+    coarse = simulate_events(timed, size, config.scale)
     yield "no events", score_between(clip, config, None)
     yield "coarse events", score_between(clip, config, coarse)
-    for model in UPSCALERS:
+    for model in EVENT_MODELS:
         yield f"upscaled by {model}", score_between(clip, config, upscale_stream(coarse, model))
-    yield "a sensor twice as fine", score_between(clip, config, events_of(timed, size, config.scale // 2))
+    yield (
+        "a sensor twice as fine",
+        score_between(clip, config, simulate_events(timed, size, config.scale // 2)),
+    )
 
 
-STUDIES: dict[str, Callable[[Clip, Clip, Config], Rows]] = {
+STUDIES: dict[str, Callable[[Clip, Clip, Config], StudyRows]] = {
     study.__name__: study for study in (baselines, policies, memory, ablation, safety, events)
 }

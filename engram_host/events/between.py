@@ -9,21 +9,23 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from engram_host.alignment import align, dense_flow, grid, pull
 from engram_host.events.counts import DARK, from_log, per_wide_pixel, to_log
-from engram_host.layers import UNIT, Layer
+from engram_host.images import Canvas, downsample, to_blocks
+from engram_host.motion.flow import align, dense_flow, grid, warp
 from engram_host.observations import Array
-from engram_host.picture import Picture, shrink, to_blocks
-from engram_host.synthesis import Inputs
+from engram_host.synthesis.fuser import FuserInputs
+from engram_host.synthesis.layers import UNIT, WarpedLayer
 
-EVENT_CUES = 20  # how each end differs from the estimated wide frame, then the 18 of `Interval._integrate`
+EVENT_CUES = (
+    20  # how each end differs from the estimated wide frame, then the 18 of `Interpolator._integrate`
+)
 
 
-class Moment(NamedTuple):
+class Endpoint(NamedTuple):
     """A wide frame (luma, Cr, Cb), and the output made from it."""
 
     wide: Array
-    picture: Picture
+    canvas: Canvas
 
     @property
     def luma(self) -> Array:
@@ -40,26 +42,26 @@ def _splat(travel: Array, share: float) -> Array:
     return cv2.merge([cv2.medianBlur(plane, 3) for plane in cv2.split(landed)])
 
 
-class Interval:
-    """`counts` comes from `EventQueue.take`, with one image an output frame, and `step` from `Contrast`."""
+class Interpolator:
+    """`counts` is from `EventQueue.take`, with one image an output frame, and `step` from `ContrastFit`."""
 
-    def __init__(self, first: Moment, last: Moment, counts: Array | None, step: float | None) -> None:
-        self._ends, self._scale, self._step = (first, last), first.picture.scale, step
+    def __init__(self, first: Endpoint, last: Endpoint, counts: Array | None, step: float | None) -> None:
+        self._ends, self._scale, self._step = (first, last), first.canvas.scale, step
         self._still = np.zeros((*first.wide.shape[:2], 2), np.float32)
         self._onward, self._backward = (
-            align(a.luma, b.picture, [self._still, dense_flow(a.luma, b.luma) * self._scale]) / self._scale
+            align(a.luma, b.canvas, [self._still, dense_flow(a.luma, b.luma) * self._scale]) / self._scale
             for a, b in ((first, last), (last, first))
         )
         self._counts = None if step is None else counts
 
-    def frames(self, rate: int) -> Iterator[tuple[Inputs, Array]]:
+    def frames(self, rate: int) -> Iterator[tuple[FuserInputs, Array]]:
         """The network's inputs and the estimated wide frame, at 1 / rate, 2 / rate... of the interval."""
         shape, scale = self._still.shape, self._scale
-        inputs, layer = Inputs.empty(shape, scale, EVENT_CUES), Layer(shape, scale)
+        inputs, layer = FuserInputs.empty(shape, scale, EVENT_CUES), WarpedLayer(shape, scale)
         for number in range(1, rate):
             share = number / rate
             straight = self._straight_paths(share)
-            before, after = (pull(end.wide, path) for end, path in zip(self._ends, straight, strict=True))
+            before, after = (warp(end.wide, path) for end, path in zip(self._ends, straight, strict=True))
             wide, from_events = before + share * (after - before), list[Array | float]()
             if self._counts is not None:
                 wide[..., 0], from_events = self._integrate(number, share, wide[..., 0].copy())
@@ -72,7 +74,9 @@ class Interval:
                 inputs.cues[..., channel] = plane
             yield inputs, wide
 
-    def _draw_ends(self, inputs: Inputs, layer: Layer, wide: Array, straight: tuple[Array, Array]) -> None:
+    def _draw_ends(
+        self, inputs: FuserInputs, layer: WarpedLayer, wide: Array, straight: tuple[Array, Array]
+    ) -> None:
         """The first two layers are the ends moved along straight paths. The others are the ends aligned
         with the wide frame that events give, or unmoved if there are no events."""
         luma, scale = np.ascontiguousarray(wide[..., 0]), self._scale
@@ -80,10 +84,10 @@ class Interval:
             aligned = self._still
             if self._counts is not None:
                 guesses = [self._still, path * scale, dense_flow(luma, end.luma) * scale]
-                aligned = align(luma, end.picture, guesses)
+                aligned = align(luma, end.canvas, guesses)
             for slot, field in ((side, path * scale), (side + 2, aligned)):
                 layer.clear()
-                layer.draw(luma, end.picture, field)
+                layer.draw(luma, end.canvas, field)
                 inputs.add(slot, layer, wide, corrected=False)
 
     def _straight_paths(self, share: float) -> tuple[Array, Array]:
@@ -93,7 +97,7 @@ class Interval:
             [self._still, _splat(self._onward, share), -_splat(self._backward, 1 - share)], np.float32
         )
         costs = [
-            cv2.blur(np.abs(pull(first, -share * t) - pull(last, (1 - share) * t)), (3, 3)) for t in travels
+            cv2.blur(np.abs(warp(first, -share * t) - warp(last, (1 - share) * t)), (3, 3)) for t in travels
         ]
         costs[0] += 2  # a fast object leaves the same background at both ends
         travel = np.take_along_axis(travels, np.argmin(costs, 0)[None, ..., None], 0)[0]
@@ -106,7 +110,7 @@ class Interval:
         estimates, doubts, quarters, nearest = [], [], [], []
         for side, (end, (counts, step)) in enumerate(zip(self._ends, sides, strict=True)):
             cells = per_wide_pixel(counts.sum(0), guess.shape, 2)
-            signed, total = shrink(cells, 2).transpose(2, 0, 1)
+            signed, total = downsample(cells, 2).transpose(2, 0, 1)
             estimates.append(from_log(to_log(end.luma) + step * signed))
             doubts.append(abs(step) * total + 0.1 * (share, 1 - share)[side])
             within = to_blocks(cells[..., 0], 2).transpose(2, 0, 1) - signed  # what a finer sensor adds
@@ -117,7 +121,7 @@ class Interval:
         # A change below one threshold fires nothing, so within that band the straight paths know more.
         band = 0.4 * abs(self._step) * (luma + DARK)
         luma += np.clip(guess - luma, -band, band)
-        rivals = [(other - luma) / UNIT for other in (*estimates, guess)]
+        others = [(other - luma) / UNIT for other in (*estimates, guess)]
         is_finer = self._counts.shape[2] > guess.shape[1]
         sensor = [band / 8, 4 * abs(self._step), is_finer]
-        return luma, [*quarters, *nearest, *map(np.tanh, doubts), *rivals, *sensor]
+        return luma, [*quarters, *nearest, *map(np.tanh, doubts), *others, *sensor]

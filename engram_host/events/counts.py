@@ -76,7 +76,7 @@ def per_wide_pixel(counts: Array, shape: tuple[int, ...], side: int = 1) -> Arra
     return cv2.resize(counts, (width, height), interpolation=method) * np.float32(density)
 
 
-class Contrast:
+class ContrastFit:
     """A running least-squares fit of the change in log brightness to the signed count.
 
     The fit absorbs the sensor's threshold, its polarity convention and any upscaling.

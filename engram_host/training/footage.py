@@ -7,10 +7,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from engram_host.folders import files_under
-from engram_host.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, open_video, read_image
+from engram_host.images import to_bytes
+from engram_host.io.folders import files_under
+from engram_host.io.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, open_video, read_image
 from engram_host.observations import Array, Size
-from engram_host.picture import to_bytes
 from engram_host.training.sprites import Sprite, patch_of
 from lava_esr.errors import InputError
 

@@ -8,13 +8,13 @@ import torch
 from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 
-from engram_host.layers import UNIT
-from engram_host.models import Model
+from engram_host.synthesis.layers import UNIT
+from engram_host.synthesis.weights import VideoModel
 from engram_host.training.footage import Footage
-from engram_host.training.optimiser import Optimiser
+from engram_host.training.optimiser import Muon
 from engram_host.training.rollouts import Crop
 
-Rollout = Callable[[Footage, Model, np.random.Generator], Iterator[Crop]]
+Rollout = Callable[[Footage, VideoModel, np.random.Generator], Iterator[Crop]]
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,11 @@ def _has_bfloat16(device: torch.device) -> bool:
 
 
 def fit(
-    model: Model, part: str, rollout: Rollout, footage: Footage, schedule: Schedule, device: torch.device
+    model: VideoModel, part: str, rollout: Rollout, footage: Footage, schedule: Schedule, device: torch.device
 ) -> Iterator[float]:
     """Train one network of `model` in place, yielding each step's loss in grey levels above its floor."""
     network = model.add(part).to(device)
-    optimiser, random = Optimiser(network, schedule.rate), np.random.default_rng(schedule.seed)
+    optimiser, random = Muon(network, schedule.rate), np.random.default_rng(schedule.seed)
     is_mixed = _has_bfloat16(device)
     kind = torch.bfloat16 if is_mixed else torch.float32
     head_start = min(schedule.steps, 400)  # steps' worth of crops that are gathered before they are needed

@@ -13,7 +13,7 @@ def orthogonalise(matrix: Tensor) -> Tensor:
     return x
 
 
-class Optimiser:
+class Muon:
     """Muon on hidden convolutions, and Adam on the rest."""
 
     def __init__(self, network: nn.Module, rate: float) -> None:

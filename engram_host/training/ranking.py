@@ -8,21 +8,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from engram_host.alignment import align
-from engram_host.association import Associator, thumbnail
 from engram_host.config import Config
-from engram_host.cpu_fuser import for_inference
-from engram_host.engrams import first_guesses, surroundings
-from engram_host.layers import Layer
-from engram_host.memory import Entry
-from engram_host.models import Model
+from engram_host.images import Canvas, downsample, to_blocks, to_luma, to_ycc
+from engram_host.memory.association import Associator, thumbnail
+from engram_host.memory.entries import MemoryEntry
+from engram_host.memory.pathways import first_guesses, with_margin
+from engram_host.motion.flow import align
 from engram_host.observations import Array
-from engram_host.picture import Picture, shrink, to_blocks, to_luma, to_ycc
-from engram_host.synthesis import INSTANCES, Inputs, Network, synthesise
+from engram_host.synthesis.cpu_fuser import for_inference
+from engram_host.synthesis.fuser import INSTANCES, FuserCall, FuserInputs, synthesise
+from engram_host.synthesis.layers import WarpedLayer
+from engram_host.synthesis.weights import VideoModel
 from engram_host.training.footage import Footage
 from engram_host.training.loop import Schedule
-from engram_host.training.optimiser import Optimiser
-from engram_host.training.rollouts import film, scenes_of
+from engram_host.training.optimiser import Muon
+from engram_host.training.rollouts import film_episode, scenes_of
 
 OWN, CANDIDATES = 5, 6  # entries of the instance itself, at most, and entries in all
 STEPS_PER_EPISODE = 20
@@ -36,35 +36,37 @@ class Ranking(NamedTuple):
     psnr_db: Tensor
 
 
-def yielded_psnr(network: Network, scale: int, wide: Array, mask: Array, truth: Array, entry: Entry) -> float:
+def yielded_psnr(
+    network: FuserCall, scale: int, wide: Array, mask: Array, truth: Array, entry: MemoryEntry
+) -> float:
     """The PSNR, within `mask`, of a wide crop synthesised from one entry alone."""
     luma = np.ascontiguousarray(wide[..., 0])
-    picture = Picture.of(entry.image, scale)
-    layer, inputs = Layer(wide.shape, scale), Inputs.empty(wide.shape, scale)
-    layer.draw(luma, picture, align(luma, picture, first_guesses(luma.shape, entry, scale)))
+    canvas = Canvas.of(entry.image, scale)
+    layer, inputs = WarpedLayer(wide.shape, scale), FuserInputs.empty(wide.shape, scale)
+    layer.draw(luma, canvas, align(luma, canvas, first_guesses(luma.shape, entry, scale)))
     inputs.observe(wide, scale)
     inputs.add(INSTANCES, layer, wide)
     error = synthesise(network, inputs, luma)[0] - to_blocks(to_luma(truth), scale)
     return float(10 * np.log10(255**2 / (np.mean(error[mask] ** 2) + 1e-3)))
 
 
-def rankings(footage: Footage, model: Model, random: np.random.Generator) -> Iterator[Ranking]:
-    scale, frames = model.scale, film(footage, model.scale, random, 36)
+def rankings(footage: Footage, model: VideoModel, random: np.random.Generator) -> Iterator[Ranking]:
+    scale, frames = model.scale, film_episode(footage, model.scale, random, 36)
     network = for_inference(model["synthesis"])
     config = Config(scale, policy="keyframes", budget=0.25, entries_per_instance=10, association="random")
     for (truth, _), scene in zip(frames, scenes_of(frames, model, config), strict=True):
         if scene.frame <= 12 or scene.frame % 4 != 3:  # once memory has filled, just before each glimpse
             continue
-        memory = scene.engrams.memory
+        memory = scene.pathways.memory
         for instance in scene.tracker.visible:
             own, everyone = memory.of(instance.identity), memory.latest(64)
-            box, mask = surroundings(instance, scene.view)
+            box, mask = with_margin(instance, scene.view)
             if len(own) < 2 or len(everyone) < CANDIDATES or min(box.size) < 4:
                 continue
             entries = [own[number] for number in random.permutation(len(own))[:OWN]]
             entries += [everyone[n] for n in random.permutation(len(everyone))[: CANDIDATES - len(entries)]]
             wide, sharp = np.ascontiguousarray(scene.wide[box.slices]), truth[box.scaled(scale).slices]
-            crops = [wide, *(to_ycc(shrink(entry.image, scale)) for entry in entries)]
+            crops = [wide, *(to_ycc(downsample(entry.image, scale)) for entry in entries)]
             yield Ranking(
                 torch.from_numpy(np.stack([thumbnail(crop) for crop in crops])),
                 torch.tensor([float(scene.frame - entry.frame) for entry in entries]),
@@ -84,7 +86,7 @@ def ranking_loss(scores: Tensor, psnr_db: Tensor) -> Tensor:
     return (lead * losses).sum() / (lead.sum() + 1e-6)
 
 
-def fit_association(model: Model, footage: Footage, schedule: Schedule) -> Iterator[float]:
+def fit_association(model: VideoModel, footage: Footage, schedule: Schedule) -> Iterator[float]:
     associator, random = model["association"], np.random.default_rng(schedule.seed)
     found: list[Ranking] = []
     for episode in range(schedule.steps // STEPS_PER_EPISODE + 10):
@@ -92,7 +94,7 @@ def fit_association(model: Model, footage: Footage, schedule: Schedule) -> Itera
     if not found:
         return
     thumbnails, ages, psnr_db = (torch.stack(parts) for parts in zip(*found, strict=True))
-    optimiser = Optimiser(associator, schedule.rate)
+    optimiser = Muon(associator, schedule.rate)
     for step in range(schedule.steps):
         batch = torch.from_numpy(random.integers(len(found), size=schedule.batch))
         seen = thumbnails[batch].flip([axis for axis in (-1, -2) if random.random() < 0.5])

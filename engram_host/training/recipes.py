@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 import torch
 
-from engram_host.models import Model
+from engram_host.synthesis.weights import VideoModel
 from engram_host.training.between import between_crops
 from engram_host.training.footage import Footage
 from engram_host.training.loop import Schedule, fit
@@ -17,7 +17,7 @@ ROLLOUTS = {"synthesis": synthesis_crops, "between": between_crops, "single": si
 
 
 @dataclass(frozen=True)
-class Recipe:
+class VideoRecipe:
     design: str
     schedules: dict[str, Schedule]
 
@@ -26,9 +26,9 @@ class Recipe:
         return sum(schedule.steps for schedule in self.schedules.values())
 
 
-def _recipe(design: str, synthesis: Schedule) -> Recipe:
+def _recipe(design: str, synthesis: Schedule) -> VideoRecipe:
     others = {"association": Schedule(2000, seed=1), "between": Schedule(4000, seed=2)}
-    return Recipe(design, {"synthesis": synthesis, **others, "single": synthesis})
+    return VideoRecipe(design, {"synthesis": synthesis, **others, "single": synthesis})
 
 
 RECIPES = {
@@ -37,7 +37,7 @@ RECIPES = {
 }
 
 
-def plan(recipe: str, parts: list[str], steps: int | None, seed: int = 0) -> Recipe:
+def plan(recipe: str, parts: list[str], steps: int | None, seed: int = 0) -> VideoRecipe:
     """A named recipe, cut down to `parts` if any are given, with `steps` for each if that is given."""
     if recipe not in RECIPES:
         raise InputError(f"there is no recipe {recipe}; choose {' or '.join(RECIPES)}")
@@ -51,14 +51,14 @@ def plan(recipe: str, parts: list[str], steps: int | None, seed: int = 0) -> Rec
         for part, schedule in schedules.items()
         if part in parts or not parts
     }
-    return Recipe(RECIPES[recipe].design, chosen)
+    return VideoRecipe(RECIPES[recipe].design, chosen)
 
 
-def first_model(recipe: Recipe, scale: int, start_from: str | None) -> Model:
+def first_model(recipe: VideoRecipe, scale: int, start_from: str | None) -> VideoModel:
     """A new model, or the one in the file `start_from`, which may be "shipped"."""
-    model = Model(scale, recipe.design)
+    model = VideoModel(scale, recipe.design)
     if start_from:
-        model = Model.load(None if start_from == "shipped" else start_from, scale, may_double=True)
+        model = VideoModel.load(None if start_from == "shipped" else start_from, scale, may_double=True)
     if model.design != recipe.design:
         own = next(name for name, each in RECIPES.items() if each.design == model.design)
         raise InputError(f"{start_from} has the network of another recipe; pass --recipe {own}")
@@ -69,7 +69,7 @@ def first_model(recipe: Recipe, scale: int, start_from: str | None) -> Model:
 
 
 def train(
-    model: Model, recipe: Recipe, footage: Footage, device: torch.device
+    model: VideoModel, recipe: VideoRecipe, footage: Footage, device: torch.device
 ) -> Iterator[tuple[str, float]]:
     """Train `model` in place, yielding each step's part and loss. Networks that it has are fine-tuned."""
     for part, schedule in recipe.schedules.items():

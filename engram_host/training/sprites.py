@@ -25,7 +25,7 @@ def patch_of(photo: Array, size: Size, random: np.random.Generator, most: float 
 
 
 @dataclass(frozen=True)
-class Part:
+class SpritePart:
     """An RGBA image that hangs from `joint` by the middle of its top edge."""
 
     image: Array
@@ -104,17 +104,17 @@ def _cut(cloth: Array, random: np.random.Generator) -> Array:
     return np.dstack([cloth * (alpha[..., None] > 0), alpha])
 
 
-def _figure(photos: list[Array], height: float, random: np.random.Generator) -> list[Part]:
+def _figure(photos: list[Array], height: float, random: np.random.Generator) -> list[SpritePart]:
     cloths = [_cloth(photos, (int(height * 0.4) + 3, int(height * 0.5) + 3), random) for _ in range(3)]
     girth = random.uniform(0.8, 1.5)
     parts = []
     for joint, length, width, swing, cloth in FIGURE:
         piece = cloths[cloth][: int(length * height) + 2, : int(width * girth * height) + 2]
-        parts.append(Part(_cut(piece, random), joint, swing))
+        parts.append(SpritePart(_cut(piece, random), joint, swing))
     return parts
 
 
-def _body(photos: list[Array], height: float, random: np.random.Generator) -> list[Part]:
+def _body(photos: list[Array], height: float, random: np.random.Generator) -> list[SpritePart]:
     width, tall = random.uniform(0.5, 1, 2)
     cloth = _cloth(photos, (int(width * height), int(tall * height)), random)
-    return [Part(_cut(cloth, random), (0, -tall / 2), 0)]
+    return [SpritePart(_cut(cloth, random), (0, -tall / 2), 0)]

@@ -5,7 +5,7 @@ import numpy as np
 
 from engram_host import Box, Config, EngramStage, Glimpse
 from engram_host.eye import look, wide_view
-from engram_host.picture import enlarge, to_luma
+from engram_host.images import to_luma, upsample
 
 SIZE = 192, 128
 
@@ -51,7 +51,7 @@ def psnr(image, truth, box=None):
 
 def gain(image, truth, box=None, scale=4):
     """Decibels over bicubic."""
-    return psnr(image, truth, box) - psnr(enlarge(wide_of(truth, scale), scale), truth, box)
+    return psnr(image, truth, box) - psnr(upsample(wide_of(truth, scale), scale), truth, box)
 
 
 def run(images, stage=None, **settings):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from engram_host.media import open_video, write_image, write_video
-from engram_host.models import SHIPPED, Model
+from engram_host.io.media import open_video, write_image, write_video
+from engram_host.synthesis.weights import SHIPPED, VideoModel
 from lava_esr import read, write
 from lava_esr.cli import main
 
@@ -126,7 +126,7 @@ def test_the_demo_writes_every_frame(tmp_path, capsys):
 def test_train_goes_on_from_the_shipped_weights(clip):
     arguments = "--part", "single", "--steps", 2, "--start-from", "shipped"
     assert video("train", clip, "w.safetensors", *arguments) == 0
-    assert Model.load("w.safetensors", 4).record["single"][-1]["steps"] == 2
+    assert VideoModel.load("w.safetensors", 4).record["single"][-1]["steps"] == 2
 
 
 @pytest.mark.parametrize(

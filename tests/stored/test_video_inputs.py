@@ -8,8 +8,8 @@ import pytest
 pytest.importorskip("cv2", reason="needs the video extra")
 
 import lava_esr
-from engram_host.glimpse_folder import GlimpseFolder
-from engram_host.media import open_video
+from engram_host.io.glimpse_folder import GlimpseFolder
+from engram_host.io.media import open_video
 
 STORED = Path(__file__).parent / "v1/video_inputs"
 

@@ -16,7 +16,7 @@ pytest.importorskip("torch", reason="needs the video extra")
 
 import torch
 
-from engram_host.models import Model
+from engram_host.synthesis.weights import VideoModel
 
 STORED = Path(__file__).parent / "v1/video_weights"
 SCHEDULE = {"steps": 2, "batch": 16, "rate": 4e-3, "softness": 0.05, "reuse": 8, "buffer": 12000, "seed": 0}
@@ -46,7 +46,7 @@ def output_of(model, part):
 def test_every_network_comes_back_and_computes_the_same(tmp_path, design, scale, sizes):
     path = tmp_path / "weights.safetensors"
     path.write_bytes(lzma.decompress((STORED / f"{design}.safetensors.xz").read_bytes()))
-    model = Model.load(path, scale)
+    model = VideoModel.load(path, scale)
     assert (model.design, model.scale, model.record) == (design, scale, {"synthesis": [SCHEDULE]})
     assert {part: sum(map(torch.numel, model[part].parameters())) for part in model.networks} == sizes
     for name, value in model.networks.state_dict().items():

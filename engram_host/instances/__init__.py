@@ -1,0 +1,1 @@
+"""Detecting objects in wide frames, and tracking them."""

@@ -1,0 +1,1 @@
+"""Reading and writing videos, folders of frames and lists of glimpses."""

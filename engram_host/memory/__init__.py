@@ -1,0 +1,1 @@
+"""The engram memory: its entries, association, the background mosaic and the file."""

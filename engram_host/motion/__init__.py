@@ -1,0 +1,1 @@
+"""Optical flow, the camera's motion, and the registration of glimpses."""
