@@ -15,7 +15,7 @@ from lava_esr.evaluation.metrics import CHANGE_WINDOWS_US, VOXEL_US, Overlay
 from lava_esr.evaluation.sharpness import Sharpness
 from lava_esr.events.array import Events, Recording, in_order
 from lava_esr.events.merge import first_per_voxel, merge_pixels, merged_size
-from lava_esr.events.scenes import Scene, random_scene
+from lava_esr.events.scenes import MovingScene, random_scene
 from lava_esr.events.simulator import integrate_and_fire, random_sensor, simulate
 from lava_esr.network import Model
 from lava_esr.upscaler import upscale
@@ -149,7 +149,7 @@ def parse_protocols(names: Iterable[str]) -> list[Protocol]:
     return [protocol for protocol in DESCRIPTIONS if protocol in chosen]
 
 
-def simulated_scene(number: int, scale: int) -> tuple[Scene, Pair]:
+def simulated_scene(number: int, scale: int) -> tuple[MovingScene, Pair]:
     """A test scene, as a coarse and a fine sensor of one random design see it. No training run draws it."""
     random = np.random.default_rng([2, 2, 2, number])
     scene = random_scene(SCENE_SIZE, random)

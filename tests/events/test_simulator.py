@@ -10,7 +10,7 @@ from lava_esr import read
 from lava_esr.errors import InputError
 from lava_esr.events.array import make_events
 from lava_esr.events.footage import footage
-from lava_esr.events.scenes import Layer, Scene, random_scene, read_photo, read_photos
+from lava_esr.events.scenes import MovingPicture, MovingScene, random_scene, read_photo, read_photos
 from lava_esr.events.simulated_files import simulate_files
 from lava_esr.events.simulator import (
     DARK_LEVEL,
@@ -71,18 +71,18 @@ def test_events_add_up_to_the_true_brightness_on_both_sensors(seed):
 
 
 def test_a_layer_moves_as_stated():
-    dot = Layer(np.ones((3, 3), np.float32), np.ones((3, 3), np.float32), (5, 20), (100, -50))
-    rows, columns = np.nonzero(Scene((40, 30), (dot,)).brightness(200_000))
+    dot = MovingPicture(np.ones((3, 3), np.float32), np.ones((3, 3), np.float32), (5, 20), (100, -50))
+    rows, columns = np.nonzero(MovingScene((40, 30), (dot,)).brightness(200_000))
     assert (columns.mean(), rows.mean()) == pytest.approx((25, 10), abs=0.5)
 
 
 def test_a_background_is_mirrored_without_end():
     picture = np.random.default_rng(0).random((5, 7), np.float32)
-    layer = Layer(picture, None, (-300.2, 91.7), angle=0.6, zoom=1.7)
+    layer = MovingPicture(picture, None, (-300.2, 91.7), angle=0.6, zoom=1.7)
     y, x = np.mgrid[:30, :40]
     place = (x + 300.2 + 1j * (y - 91.7)) * np.exp(-0.6j) / 1.7
     expected = map_coordinates(picture, [place.imag + 2, place.real + 3], order=1, mode="mirror")
-    np.testing.assert_allclose(Scene((40, 30), (layer,)).brightness(0), expected, atol=2e-3)
+    np.testing.assert_allclose(MovingScene((40, 30), (layer,)).brightness(0), expected, atol=2e-3)
 
 
 def test_a_long_scene_starts_at_once():

@@ -1,4 +1,4 @@
-"""Reading and writing event files. A format's module has `open_source`, `write` or both."""
+"""Reading and writing event files. A format's module has `open_file`, `write` or both."""
 
 import math
 import os
@@ -15,32 +15,38 @@ from numpy.typing import NDArray
 from lava_esr.errors import InputError, OutputError
 from lava_esr.events.array import Events, Recording, Size, check_events, check_size
 from lava_esr.events.formats.reading import naming, recording_of, stream_of
-from lava_esr.events.formats.source import FormatLimitError, Hints, Source
+from lava_esr.events.formats.source import FormatLimitError, Hints, OpenedFile
 from lava_esr.events.stream import EventStream
 from lava_esr.files import PathLike, atomic_output
 
 __all__ = ["FormatLimitError", "Hints", "find_recordings", "open_events", "read", "read_frames", "write"]
 
 WRITTEN = {
-    ".aedat4": "aedat4_writer",
-    ".aedat": "aedat",
-    ".raw": "raw",
-    ".dat": "dat",
-    ".es": "es",
-    ".bin": "nmnist",
-    ".npz": "npz",
-    ".npy": "npy",
-    ".h5": "hdf5",
-    ".hdf5": "hdf5",
-    ".mat": "mat",
-    ".bag": "ros",
-    ".txt": "text",
-    ".csv": "text",
-    ".tsv": "text",
+    ".aedat4": "cameras.aedat4_writer",
+    ".aedat": "cameras.aedat",
+    ".raw": "cameras.raw",
+    ".dat": "cameras.dat",
+    ".es": "cameras.es",
+    ".bin": "cameras.nmnist",
+    ".npz": "tables.npz",
+    ".npy": "tables.npy",
+    ".h5": "tables.hdf5",
+    ".hdf5": "tables.hdf5",
+    ".mat": "tables.mat",
+    ".bag": "cameras.ros",
+    ".txt": "tables.text",
+    ".csv": "tables.text",
+    ".tsv": "tables.text",
 }
-READ = WRITTEN | {".aedat4": "aedat4", ".aedat2": "aedat", ".aedat3": "aedat", ".mcap": "ros", ".db3": "ros"}
+READ = WRITTEN | {
+    ".aedat4": "cameras.aedat4",
+    ".aedat2": "cameras.aedat",
+    ".aedat3": "cameras.aedat",
+    ".mcap": "cameras.ros",
+    ".db3": "cameras.ros",
+}
 # These outrank the suffix: jAER once named its files .dat, and some tools name AEDAT 4 .aedat.
-SIGNATURES = {b"#!AER-DAT4": "aedat4", b"#!AER-DAT": "aedat"}
+SIGNATURES = {b"#!AER-DAT4": "cameras.aedat4", b"#!AER-DAT": "cameras.aedat"}
 
 
 def open_events(path: PathLike, size: Size | None = None, **hints: Any) -> EventStream:
@@ -50,13 +56,13 @@ def open_events(path: PathLike, size: Size | None = None, **hints: Any) -> Event
     absence is logged as a warning, and what cannot be inferred raises `InputError`.
     """
     path, given = Path(path), Hints(size and check_size(size), **hints)
-    return stream_of(path, _open_source(path, given), given)
+    return stream_of(path, _open_file(path, given), given)
 
 
 def read(path: PathLike, size: Size | None = None, **hints: Any) -> Recording:
     """Read a whole recording into memory. The arguments are those of `open_events`."""
     path, given = Path(path), Hints(size and check_size(size), **hints)
-    return recording_of(path, _open_source(path, given), given)
+    return recording_of(path, _open_file(path, given), given)
 
 
 def write(path: PathLike, events: Recording | EventStream, force: bool = False) -> None:
@@ -74,9 +80,9 @@ def write(path: PathLike, events: Recording | EventStream, force: bool = False) 
 def read_frames(path: PathLike) -> Iterator[tuple[int, NDArray[np.uint8]]]:
     """The frames of a DAVIS in an AEDAT 4 file, as (time in µs, pixels by row and column)."""
     with naming(Path(path)):
-        if _format_of(Path(path)) != "aedat4":
+        if _format_of(Path(path)) != "cameras.aedat4":
             raise InputError("only AEDAT 4 files have frames that can be read; give one")
-        yield from _module("aedat4").frames(Path(path))
+        yield from _module("cameras.aedat4").frames(Path(path))
 
 
 def find_recordings(folder: PathLike) -> list[Path]:
@@ -112,7 +118,7 @@ def _module(name: str) -> ModuleType:
 def _format_of(path: Path) -> str:
     if not path.is_file():
         if is_ros2_bag(path):
-            return "ros"
+            return "cameras.ros"
         raise InputError("it is a folder; give a file" if path.is_dir() else "no such file; check the name")
     with path.open("rb", buffering=0) as file:
         head = file.read(16)
@@ -125,9 +131,9 @@ def _format_of(path: Path) -> str:
     return name
 
 
-def _open_source(path: Path, hints: Hints) -> Source:
+def _open_file(path: Path, hints: Hints) -> OpenedFile:
     with naming(path):
-        source: Source = _module(_format_of(path)).open_source(path, hints)
+        source: OpenedFile = _module(_format_of(path)).open_file(path, hints)
         if not source.table and (hints.time_unit not in (None, "us") or hints.columns or hints.origin):
             raise InputError(
                 "its format fixes its units and columns; drop --time-unit, --columns and --origin"

@@ -1,4 +1,4 @@
-"""From a format's `Source` to checked events on a settled sensor and in time order, streamed or whole."""
+"""From a format's `OpenedFile` to checked events on a settled sensor and in time order, streamed or whole."""
 
 import logging
 import math
@@ -13,8 +13,8 @@ from lava_esr.errors import InputError
 from lava_esr.events.array import Block, Events, Recording, concatenate
 from lava_esr.events.blocks import Rows, surveyed
 from lava_esr.events.clock import in_time_order
-from lava_esr.events.formats.sensor import Blocks, inferred_sensor, stated_sensor
-from lava_esr.events.formats.source import DamagedFileError, Hints, Source
+from lava_esr.events.formats.pixel_grid import Blocks, inferred_grid, stated_grid
+from lava_esr.events.formats.source import DamagedFileError, Hints, OpenedFile
 from lava_esr.events.stream import EventStream
 
 KEPT_EVENTS = 1 << 22
@@ -25,17 +25,17 @@ log = logging.getLogger(__name__)
 
 def stream_of(
     path: Path,
-    source: Source,
+    source: OpenedFile,
     hints: Hints,
     keep_events: float = KEPT_EVENTS,
     kept: list[Block] | None = None,
 ) -> EventStream:
     """The source's events on a settled sensor and in time order. `kept` are its blocks, if already read."""
     with naming(path):
-        sensor = stated_sensor(source, hints)
+        sensor = stated_grid(source, hints)
         if sensor is None:
             passes = _Passes(partial(_read_blocks, source, hints.salvage), keep_events, kept)
-            sensor, kept = inferred_sensor(source, hints, passes), passes.kept
+            sensor, kept = inferred_grid(source, hints, passes), passes.kept
         kept = kept and list(map(sensor.from_zero, kept))
     for note in (*source.notes, *sensor.notes):
         log.warning("%s: %s", path, note)
@@ -48,7 +48,7 @@ def stream_of(
     return EventStream(sensor.size, chunks)
 
 
-def recording_of(path: Path, source: Source, hints: Hints) -> Recording:
+def recording_of(path: Path, source: OpenedFile, hints: Hints) -> Recording:
     rows, file_bytes, loaded = source.chunks, path.stat().st_size, None
     if isinstance(rows, Rows) and rows.count <= file_bytes:  # a larger count may be false
         with suppress(InputError):  # the stream then finds the first fault, and can salvage
@@ -83,7 +83,7 @@ class _Passes:
         self.kept = blocks if count <= self.keep_events else None
 
 
-def _read_blocks(source: Source, salvage: bool) -> Iterator[Block]:
+def _read_blocks(source: OpenedFile, salvage: bool) -> Iterator[Block]:
     try:
         yield from map(surveyed, source.chunks())
     except DamagedFileError as error:

@@ -43,7 +43,7 @@ class Hints:
 
 
 @dataclass(frozen=True)
-class Source:
+class OpenedFile:
     """Contiguous chunks of `EVENT_DTYPE` as the file holds them: not yet sorted or checked against a sensor.
 
     Attributes:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from lava_esr.errors import InputError
-from lava_esr.events.formats import READ, WRITTEN, aedat4_writer, find_recordings, read, write
+from lava_esr.events.formats import READ, WRITTEN, find_recordings, read, write
+from lava_esr.events.formats.cameras import aedat4_writer
 from tests.events.samples import assert_same_events, random_recording
 
 SUFFIXES = sorted(set(WRITTEN) - {".hdf5", ".tsv"})

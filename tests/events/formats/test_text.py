@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from lava_esr.errors import InputError
 from lava_esr.events.formats import read
-from lava_esr.events.formats.digits import parse_rows
+from lava_esr.events.formats.tables.digits import parse_rows
 from tests.events.samples import assert_same, random_recording
 
 RECORDING = random_recording(300)

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from lava_esr.events.array import Recording, make_events
 from lava_esr.events.blocks import BLOCK_EVENTS
-from lava_esr.events.formats import aedat4_writer, lz4_events, read, write
+from lava_esr.events.formats import read, write
+from lava_esr.events.formats.cameras import aedat4_writer, lz4_events
 from lava_esr.events.stream import EventStream
 from tests.events.samples import assert_same, assert_same_events, random_recording
 

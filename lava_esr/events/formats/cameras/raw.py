@@ -10,9 +10,9 @@ import numpy as np
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import Events, Size
-from lava_esr.events.formats import evt
-from lava_esr.events.formats.binary import decode, new_state, read_words, write_encoded
-from lava_esr.events.formats.source import FormatLimitError, Hints, Source, check_sides
+from lava_esr.events.formats.cameras import evt
+from lava_esr.events.formats.cameras.binary import decode, new_state, read_words, write_encoded
+from lava_esr.events.formats.source import FormatLimitError, Hints, OpenedFile, check_sides
 from lava_esr.events.stream import EventStream
 
 HEADER_LINE = re.compile(rb"% ?([\x20-\x7e\t]{2}[^\x00-\x08\n]*)\n")
@@ -66,7 +66,7 @@ def choose_origin(stream: EventStream, period_us: int) -> tuple[Iterator[Events]
     return chain([first], chunks), origin_us, f"% t0 {origin_us}\n"
 
 
-def open_source(path: Path, hints: Hints) -> Source:
+def open_file(path: Path, hints: Hints) -> OpenedFile:
     header, start = read_header(path)
     version = VERSIONS.get(header.get("format", "").partition(";")[0], header.get("evt"))
     if version not in VERSIONS.values():
@@ -85,7 +85,7 @@ def open_source(path: Path, hints: Hints) -> Source:
         blocks = (words.take(halves, axis=1) for words in read_words(path, start, ("<u4", 2)))
         return decode(evt.decode_evt21, blocks, state)
 
-    return Source(chunks, header_size(header))
+    return OpenedFile(chunks, header_size(header))
 
 
 def write(path: Path, stream: EventStream) -> None:

@@ -14,17 +14,17 @@ import numpy as np
 
 from lava_esr.events.array import EVENT_DTYPE, Column
 from lava_esr.events.blocks import BLOCK_EVENTS
-from lava_esr.events.formats.source import Hints, Source, library_reading
-from lava_esr.events.formats.stored import FileForRun, StoredArray, file_per_thread
-from lava_esr.events.formats.tree import MAX_COLUMNS, VERSION_KEY, Array, Tree, stated, tree_source
-from lava_esr.events.formats.unpacking import column_blocks
+from lava_esr.events.formats.source import Hints, OpenedFile, library_reading
+from lava_esr.events.formats.tables.stored import FileForRun, StoredArray, file_per_thread
+from lava_esr.events.formats.tables.tree import MAX_COLUMNS, VERSION_KEY, Array, Tree, stated, tree_source
+from lava_esr.events.formats.tables.unpacking import column_blocks
 from lava_esr.events.stream import EventStream
 
 ATTRIBUTES = ("width", "height", "Width", "Height", "t_offset", "unit", "units", "time_unit", VERSION_KEY)
 CHUNK_CACHE_SLOTS = 521
 
 
-def open_source(path: Path, hints: Hints) -> Source:
+def open_file(path: Path, hints: Hints) -> OpenedFile:
     @contextmanager
     def open_tree() -> Iterator[Tree]:
         with library_reading("HDF5"), h5py.File(path, "r", rdcc_nbytes=0) as file, ExitStack() as stack:
@@ -74,7 +74,7 @@ def _array(file: h5py.File, name: bytes, dataset: h5py.h5d.DatasetID, file_for: 
     return array
 
 
-class _PatientFile(io.FileIO):
+class _DeferredErrorFile(io.FileIO):
     """Keeps an error in writing for later. HDF5 can crash the process if it meets a full disk itself."""
 
     error: OSError | None = None
@@ -101,7 +101,7 @@ class _PatientFile(io.FileIO):
 
 def write(path: Path, stream: EventStream) -> None:
     """Write /events/{t,x,y,p}, with t in µs on the recording's own clock."""
-    with _PatientFile(path, "w+") as raw, h5py.File(raw, "w") as file:
+    with _DeferredErrorFile(path, "w+") as raw, h5py.File(raw, "w") as file:
         file.attrs.update(stated(stream.size))
         blocks = column_blocks(stream)
         first = next(blocks)

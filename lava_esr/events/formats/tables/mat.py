@@ -19,10 +19,10 @@ import numpy as np
 
 from lava_esr.events.array import EVENT_DTYPE
 from lava_esr.events.blocks import BLOCK_EVENTS, map_on_cores
-from lava_esr.events.formats.source import FormatLimitError, Hints, Source, library_reading
-from lava_esr.events.formats.stored import FileForRun, StoredArray, file_per_thread
-from lava_esr.events.formats.tree import Array, Tree, stated, tree_source
-from lava_esr.events.formats.unpacking import column_blocks
+from lava_esr.events.formats.source import FormatLimitError, Hints, OpenedFile, library_reading
+from lava_esr.events.formats.tables.stored import FileForRun, StoredArray, file_per_thread
+from lava_esr.events.formats.tables.tree import Array, Tree, stated, tree_source
+from lava_esr.events.formats.tables.unpacking import column_blocks
 from lava_esr.events.stream import EventStream
 
 MAX_EVENTS = (1 << 31) // EVENT_DTYPE["t"].itemsize - 64  # a variable holds under 2 GB
@@ -94,13 +94,13 @@ class _Elements:
         return array
 
 
-def open_source(path: Path, hints: Hints) -> Source:
+def open_file(path: Path, hints: Hints) -> OpenedFile:
     with path.open("rb") as file:
         header = file.read(HEADER_BYTES)
     if header.startswith(b"MATLAB 7.3"):
-        from lava_esr.events.formats import hdf5
+        from lava_esr.events.formats.tables import hdf5
 
-        return hdf5.open_source(path, hints)
+        return hdf5.open_file(path, hints)
 
     @contextmanager
     def open_tree() -> Iterator[Tree]:

@@ -15,13 +15,20 @@ from numpy.typing import NDArray
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import Events, Size
-from lava_esr.events.formats.aedat4_writer import LZ4, LZ4_HIGH, MAGIC, NONE
-from lava_esr.events.formats.binary import MAX_PACKET_BYTES, State, Words, decode, joined, read_exactly
-from lava_esr.events.formats.lz4_events import EVENT_BYTES
+from lava_esr.events.formats.cameras.aedat4_writer import LZ4, LZ4_HIGH, MAGIC, NONE
+from lava_esr.events.formats.cameras.binary import (
+    MAX_PACKET_BYTES,
+    State,
+    Words,
+    decode,
+    joined,
+    read_exactly,
+)
+from lava_esr.events.formats.cameras.lz4_events import EVENT_BYTES
 from lava_esr.events.formats.source import (
     DamagedFileError,
     Hints,
-    Source,
+    OpenedFile,
     choose_stream,
     library_reading,
 )
@@ -29,7 +36,7 @@ from lava_esr.events.kernels import put
 from lava_esr.native.simd import kernel
 
 
-def open_source(path: Path, hints: Hints) -> Source:
+def open_file(path: Path, hints: Hints) -> OpenedFile:
     with path.open("rb") as file, library_reading("AEDAT 4"):
         if file.read(len(MAGIC)) != MAGIC:
             raise InputError("it does not start as AEDAT 4 does; check that it is the right file")
@@ -51,7 +58,7 @@ def open_source(path: Path, hints: Hints) -> Source:
                         raise DamagedFileError(f"it is corrupt before byte {file.tell()}")
                     yield _vector(packet, 0, EVENT_BYTES)
 
-    return Source(lambda: decode(_decode, joined(packets(), ("<i8", 2))), streams[chosen])
+    return OpenedFile(lambda: decode(_decode, joined(packets(), ("<i8", 2))), streams[chosen])
 
 
 def _event_streams(description: bytes) -> dict[str, Size]:

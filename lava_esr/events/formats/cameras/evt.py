@@ -6,7 +6,7 @@ Events that come before the first time word have no time, and are skipped as Pro
 from numba import int64, uint32
 
 from lava_esr.events.array import Events
-from lava_esr.events.formats.binary import WIDEST_WORD_EVENTS, State, Words
+from lava_esr.events.formats.cameras.binary import WIDEST_WORD_EVENTS, State, Words
 from lava_esr.events.kernels import get, put
 from lava_esr.native.simd import inline, kernel, lowest_bit, store
 

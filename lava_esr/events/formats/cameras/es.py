@@ -10,8 +10,8 @@ from numba import int64
 from lava_esr.errors import InputError
 from lava_esr.events.array import EVENT_DTYPE, Events
 from lava_esr.events.blocks import BLOCK_EVENTS
-from lava_esr.events.formats.binary import State, Words, new_state, read_exactly, write_encoded
-from lava_esr.events.formats.source import DamagedFileError, FormatLimitError, Hints, Source
+from lava_esr.events.formats.cameras.binary import State, Words, new_state, read_exactly, write_encoded
+from lava_esr.events.formats.source import DamagedFileError, FormatLimitError, Hints, OpenedFile
 from lava_esr.events.kernels import get, put
 from lava_esr.events.stream import EventStream
 from lava_esr.native.simd import kernel, store
@@ -24,7 +24,7 @@ OVERFLOW_US = 127  # the time that one byte of silence stands for
 MAX_SILENCE_US = 1 << 34  # 135 MB of such bytes
 
 
-def open_source(path: Path, hints: Hints) -> Source:
+def open_file(path: Path, hints: Hints) -> OpenedFile:
     with path.open("rb") as file:
         magic, major, kind, width, height = HEADER.unpack(read_exactly(file, HEADER.size))
     if (magic, major) != (MAGIC, 2) or kind not in (DVS, ATIS):
@@ -45,7 +45,7 @@ def open_source(path: Path, hints: Hints) -> Source:
         if rest:
             raise DamagedFileError("it is truncated in the middle of an event")
 
-    return Source(chunks, (width, height))
+    return OpenedFile(chunks, (width, height))
 
 
 @kernel

@@ -15,10 +15,10 @@ from numba import int64
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import Events, Size, from_columns
-from lava_esr.events.formats.aedat import decode_caer
-from lava_esr.events.formats.binary import WIDEST_WORD_EVENTS, State, Words, decode, joined, new_state
-from lava_esr.events.formats.evt import decode_evt3
-from lava_esr.events.formats.source import FormatLimitError, Hints, Source, choose_stream, library_reading
+from lava_esr.events.formats.cameras.aedat import decode_caer
+from lava_esr.events.formats.cameras.binary import WIDEST_WORD_EVENTS, State, Words, decode, joined, new_state
+from lava_esr.events.formats.cameras.evt import decode_evt3
+from lava_esr.events.formats.source import FormatLimitError, Hints, OpenedFile, choose_stream, library_reading
 from lava_esr.events.kernels import put
 from lava_esr.events.stream import EventStream
 from lava_esr.native.simd import kernel
@@ -101,7 +101,7 @@ def _messages(path: Path, wanted: str | None) -> Iterator[_Message]:
                 yield _parse(data, connection.msgtype, cdr)
 
 
-def open_source(path: Path, hints: Hints) -> Source:
+def open_file(path: Path, hints: Hints) -> OpenedFile:
     opened = [_messages(path, hints.stream)]  # reading a bag's index is slow, so the first pass reuses it
     first = next(opened[0], None)
     if first is None:
@@ -112,7 +112,7 @@ def open_source(path: Path, hints: Hints) -> Source:
             first.encoding, chain([first], opened.pop()) if opened else _messages(path, hints.stream)
         )
 
-    return Source(chunks, first.size if all(first.size) else None)
+    return OpenedFile(chunks, first.size if all(first.size) else None)
 
 
 def _decode(encoding: str, messages: Iterable[_Message]) -> Iterator[Events]:

@@ -11,7 +11,7 @@ import numpy as np
 from numba import int32, int64, uint64
 
 from lava_esr.events.array import Events
-from lava_esr.events.formats.binary import Words
+from lava_esr.events.formats.cameras.binary import Words
 from lava_esr.events.kernels import get
 from lava_esr.native.simd import inline, kernel, store
 

@@ -9,7 +9,7 @@ import numpy as np
 from lava_esr.errors import InputError
 from lava_esr.events.array import Block, Events
 from lava_esr.events.blocks import Fill, Rows, surveyed
-from lava_esr.events.formats.binary import (
+from lava_esr.events.formats.cameras.binary import (
     State,
     Words,
     new_state,
@@ -17,9 +17,9 @@ from lava_esr.events.formats.binary import (
     within_counter,
     write_encoded,
 )
-from lava_esr.events.formats.raw import choose_origin, header_origin_us, header_size, read_header
-from lava_esr.events.formats.source import DamagedFileError, Hints, Source
-from lava_esr.events.formats.stored import StoredArray, file_per_thread
+from lava_esr.events.formats.cameras.raw import choose_origin, header_origin_us, header_size, read_header
+from lava_esr.events.formats.source import DamagedFileError, Hints, OpenedFile
+from lava_esr.events.formats.tables.stored import StoredArray, file_per_thread
 from lava_esr.events.kernels import get, put
 from lava_esr.events.stream import EventStream
 from lava_esr.native.simd import kernel, store
@@ -29,7 +29,7 @@ WORD = np.dtype("<i8")
 EVENT_2D, EVENT_CD = b"\x00\x08", b"\x0c\x08"
 
 
-def open_source(path: Path, hints: Hints) -> Source:
+def open_file(path: Path, hints: Hints) -> OpenedFile:
     header, start = read_header(path)
     with path.open("rb") as file:
         file.seek(start)
@@ -54,7 +54,7 @@ def open_source(path: Path, hints: Hints) -> Source:
         if extra_bytes:
             raise DamagedFileError("it is truncated in the middle of an event")
 
-    return Source(Rows(count, open_rows), header_size(header), period_us=PERIOD_US)
+    return OpenedFile(Rows(count, open_rows), header_size(header), period_us=PERIOD_US)
 
 
 @kernel

@@ -11,7 +11,7 @@ import zlib
 from typing import IO, Any
 
 from lava_esr.events.formats.source import DamagedFileError
-from lava_esr.events.formats.stored import FileForRun
+from lava_esr.events.formats.tables.stored import FileForRun
 from lava_esr.native.simd import inline, kernel
 
 LOCAL_HEADER = struct.Struct("<26xHH")  # before a member, with the lengths of its name and its extra field

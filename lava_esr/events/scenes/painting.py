@@ -8,7 +8,7 @@ from lava_esr.events.simulator import Image
 from lava_esr.native.simd import inline, kernel
 
 
-class Pose(NamedTuple):
+class PicturePose(NamedTuple):
     """Where a picture's centre lies in the frame, its angle, and the frame's pixels for each of its own."""
 
     x: float
@@ -42,7 +42,7 @@ def _sample(picture: Image, left: int, top: int, across: float, down: float) -> 
 
 
 @kernel
-def paint_background(frame: Image, picture: Image, pose: Pose) -> None:
+def paint_background(frame: Image, picture: Image, pose: PicturePose) -> None:
     """Cover the frame with the picture, mirrored without end."""
     cos, sin = np.cos(pose.angle) / pose.zoom, np.sin(pose.angle) / pose.zoom
     height, width = frame.shape
@@ -59,7 +59,7 @@ def paint_background(frame: Image, picture: Image, pose: Pose) -> None:
 
 
 @kernel
-def paint_object(frame: Image, picture: Image, opacity: Image, pose: Pose) -> None:
+def paint_object(frame: Image, picture: Image, opacity: Image, pose: PicturePose) -> None:
     cos, sin = np.cos(pose.angle) / pose.zoom, np.sin(pose.angle) / pose.zoom
     height, width = picture.shape
     reach = np.hypot(height, width) * pose.zoom / 2 + 1

@@ -8,8 +8,8 @@ import numpy as np
 from lava_esr.errors import InputError
 from lava_esr.events.array import MAX_SIDE, Block, Size, check_size
 from lava_esr.events.blocks import surveyed
-from lava_esr.events.formats.columns import NAME_THEM
-from lava_esr.events.formats.source import Hints, Source
+from lava_esr.events.formats.source import Hints, OpenedFile
+from lava_esr.events.formats.tables.columns import NAME_THEM
 from lava_esr.events.kernels import move
 
 KNOWN_SIZES = {
@@ -22,7 +22,7 @@ Blocks = Callable[[], Iterable[Block]]  # starts a pass over the file
 
 
 @dataclass(frozen=True)
-class Sensor:
+class PixelGrid:
     """The size, the number that pixels count from, and what was inferred, for the user to see."""
 
     size: Size
@@ -39,13 +39,13 @@ class Sensor:
         return surveyed(block.events)
 
 
-def stated_sensor(source: Source, hints: Hints) -> Sensor | None:
+def stated_grid(source: OpenedFile, hints: Hints) -> PixelGrid | None:
     """The sensor, if the file and the user leave nothing open."""
     size, origin = hints.size or source.size, _stated_origin(source, hints)
-    return None if size is None or origin is None else Sensor(check_size(size), origin)
+    return None if size is None or origin is None else PixelGrid(check_size(size), origin)
 
 
-def inferred_sensor(source: Source, hints: Hints, blocks: Blocks) -> Sensor:
+def inferred_grid(source: OpenedFile, hints: Hints, blocks: Blocks) -> PixelGrid:
     """Settle the rest from the pixels that the events span, which takes a pass over them."""
     size, origin, notes = hints.size or source.size, _stated_origin(source, hints), []
     low, high, count = (MAX_SIDE, MAX_SIDE), (0, 0), 0
@@ -65,10 +65,10 @@ def inferred_sensor(source: Source, hints: Hints, blocks: Blocks) -> Sensor:
         raise InputError("it holds no events and states no sensor size; give --size WxH")
     if size is None:
         notes.append(f"it states no sensor size; its events span {span[0]}x{span[1]}, which --size overrides")
-    return Sensor(check_size(size or span), origin, tuple(notes))
+    return PixelGrid(check_size(size or span), origin, tuple(notes))
 
 
-def _stated_origin(source: Source, hints: Hints) -> int | None:
+def _stated_origin(source: OpenedFile, hints: Hints) -> int | None:
     """Only a table that states no size may count from 1 unannounced."""
     return 0 if hints.origin is None and not (source.table and source.size is None) else hints.origin
 

@@ -8,7 +8,7 @@ import lz4.frame
 import numpy as np
 
 from lava_esr.events.array import Events, Size, index_at
-from lava_esr.events.formats.lz4_events import EVENT_BYTES, compress
+from lava_esr.events.formats.cameras.lz4_events import EVENT_BYTES, compress
 from lava_esr.events.formats.source import FormatLimitError
 from lava_esr.events.stream import EventStream
 

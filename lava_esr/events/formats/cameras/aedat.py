@@ -10,7 +10,7 @@ from numba import int64
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import Events, Size
-from lava_esr.events.formats.binary import (
+from lava_esr.events.formats.cameras.binary import (
     MAX_PACKET_BYTES,
     State,
     Words,
@@ -21,7 +21,13 @@ from lava_esr.events.formats.binary import (
     within_counter,
     write_encoded,
 )
-from lava_esr.events.formats.source import DamagedFileError, FormatLimitError, Hints, Source, choose_stream
+from lava_esr.events.formats.source import (
+    DamagedFileError,
+    FormatLimitError,
+    Hints,
+    OpenedFile,
+    choose_stream,
+)
 from lava_esr.events.kernels import get, put
 from lava_esr.events.stream import EventStream
 from lava_esr.native.simd import kernel, store
@@ -50,7 +56,7 @@ PACKET_HEADER = struct.Struct("<HHIIIIII")
 POLARITY_PACKET = 1
 
 
-def open_source(path: Path, hints: Hints) -> Source:
+def open_file(path: Path, hints: Hints) -> OpenedFile:
     header, start = _read_header(path)
     version = header[9:12] if header.startswith("#!AER-DAT") else None
     if version in ("1.0", "2.0"):
@@ -74,7 +80,7 @@ def _chip(description: str) -> str | None:
     return next((name for name in CHIP_SIZES if name in description.lower()), None)
 
 
-def _open_jaer(path: Path, header: str, start: int, version: str, size: Size | None) -> Source:
+def _open_jaer(path: Path, header: str, start: int, version: str, size: Size | None) -> OpenedFile:
     named = re.search(r"AEChip: *(\S+)", header)
     chip = _chip(named[1]) if named else None
     dtype = np.dtype([("address", ">u2" if version == "1.0" else ">u4"), ("t", ">u4")])
@@ -97,7 +103,7 @@ def _open_jaer(path: Path, header: str, start: int, version: str, size: Size | N
             blocks = (words for words in read_words(path, start, (">u4", 2)))
         return decode(decoder, (words.astype(np.uint32) for words in blocks), state)
 
-    return Source(chunks, size, period_us=PERIOD_US)
+    return OpenedFile(chunks, size, period_us=PERIOD_US)
 
 
 @kernel
@@ -123,7 +129,7 @@ def _decode_davis(words: Words, state: State, out: Events) -> tuple[int, int]:
     return len(words), made
 
 
-def _open_caer(path: Path, header: str, start: int, wanted: str | None) -> Source:
+def _open_caer(path: Path, header: str, start: int, wanted: str | None) -> OpenedFile:
     if not re.search(r"#Format: *RAW", header):
         raise InputError("it is compressed AEDAT 3.1; save it again in the RAW format")
     sources = dict(re.findall(r"#Source (\d{1,5}): *(.*)", header))
@@ -145,7 +151,7 @@ def _open_caer(path: Path, header: str, start: int, wanted: str | None) -> Sourc
                     words = np.frombuffer(data, "<i8", count)
                     yield from decode(decode_caer, [words], new_state((wraps & 0x7FFFFFFF) << 31))
 
-    return Source(chunks, CHIP_SIZES.get(chip or ""))
+    return OpenedFile(chunks, CHIP_SIZES.get(chip or ""))
 
 
 @kernel

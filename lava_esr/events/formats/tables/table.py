@@ -7,8 +7,8 @@ import numpy as np
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import ANY_SENSOR, Block, Column, Events, Size, from_columns
-from lava_esr.events.formats.columns import Roles, roles_by_value, stated_roles, unit_by_value, unit_of
-from lava_esr.events.formats.source import Chunks, Hints, Source, TimeUnit
+from lava_esr.events.formats.source import Chunks, Hints, OpenedFile, TimeUnit
+from lava_esr.events.formats.tables.columns import Roles, roles_by_value, stated_roles, unit_by_value, unit_of
 
 MICROSECONDS = {"s": 10**6, "ms": 1000, "us": 1, "ns": 1e-3}
 SAMPLE_ROWS = 1 << 14
@@ -25,10 +25,10 @@ class Table:
     whole_is_us: bool = False
     offset_us: int = 0
 
-    def source(self, chunks: Chunks = tuple, reading: "Reading | None" = None) -> Source:
+    def source(self, chunks: Chunks = tuple, reading: "Reading | None" = None) -> OpenedFile:
         """With no arguments, the source of a table that has no rows."""
         assumed, notes = (reading.axes_assumed, reading.notes) if reading else (False, ())
-        return Source(chunks, self.size, self.usual_sizes, table=True, axes_assumed=assumed, notes=notes)
+        return OpenedFile(chunks, self.size, self.usual_sizes, table=True, axes_assumed=assumed, notes=notes)
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ import numpy as np
 from lava_esr.errors import InputError
 from lava_esr.events.array import Column, Events, Size, check_size
 from lava_esr.events.blocks import BLOCK_EVENTS
-from lava_esr.events.formats.columns import NAME_THEM, role_of, roles_by_name, stated_roles, unit_of
-from lava_esr.events.formats.digits import MAX_ROW_BYTES, format_rows, parse_rows
-from lava_esr.events.formats.source import DamagedFileError, Hints, Source
-from lava_esr.events.formats.table import Table, settle_reading
+from lava_esr.events.formats.source import DamagedFileError, Hints, OpenedFile
+from lava_esr.events.formats.tables.columns import NAME_THEM, role_of, roles_by_name, stated_roles, unit_of
+from lava_esr.events.formats.tables.digits import MAX_ROW_BYTES, format_rows, parse_rows
+from lava_esr.events.formats.tables.table import Table, settle_reading
 from lava_esr.events.stream import EventStream
 
 SEPARATORS = ";\t|, "
@@ -35,7 +35,7 @@ class _Layout:
     start: int
 
 
-def open_source(path: Path, hints: Hints) -> Source:
+def open_file(path: Path, hints: Hints) -> OpenedFile:
     layout = _find_rows(path)
     names = _headings(layout, hints)
     table = Table(names, _stated_size(layout.preamble))

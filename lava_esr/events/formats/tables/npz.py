@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 
 from lava_esr.events.array import EVENT_DTYPE
-from lava_esr.events.formats.npy import header, stored_array
-from lava_esr.events.formats.source import Hints, Source, library_reading
-from lava_esr.events.formats.stored import StoredArray, file_per_thread
-from lava_esr.events.formats.tree import Tree, stated, tree_source
-from lava_esr.events.formats.unpacking import column_blocks
-from lava_esr.events.formats.zips import StoredMember, replace_start
+from lava_esr.events.formats.source import Hints, OpenedFile, library_reading
+from lava_esr.events.formats.tables.npy import header, stored_array
+from lava_esr.events.formats.tables.stored import StoredArray, file_per_thread
+from lava_esr.events.formats.tables.tree import Tree, stated, tree_source
+from lava_esr.events.formats.tables.unpacking import column_blocks
+from lava_esr.events.formats.tables.zips import StoredMember, replace_start
 from lava_esr.events.stream import EventStream
 
 SPOOL_BYTES = 1 << 20
 
 
-def open_source(path: Path, hints: Hints) -> Source:
+def open_file(path: Path, hints: Hints) -> OpenedFile:
     @contextmanager
     def open_tree() -> Iterator[Tree]:
         with library_reading("a NumPy file"), zipfile.ZipFile(path) as archive, ExitStack() as stack:

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lava_esr.events.array import EVENT_DTYPE
-from lava_esr.events.formats.source import Hints, Source, library_reading
-from lava_esr.events.formats.stored import FileForRun, StoredArray, file_per_thread
-from lava_esr.events.formats.tree import Tree, tree_source
+from lava_esr.events.formats.source import Hints, OpenedFile, library_reading
+from lava_esr.events.formats.tables.stored import FileForRun, StoredArray, file_per_thread
+from lava_esr.events.formats.tables.tree import Tree, tree_source
 from lava_esr.events.stream import EventStream
 
 
-def open_source(path: Path, hints: Hints) -> Source:
+def open_file(path: Path, hints: Hints) -> OpenedFile:
     @contextmanager
     def open_tree() -> Iterator[Tree]:
         with library_reading("a NumPy file"), ExitStack() as stack:

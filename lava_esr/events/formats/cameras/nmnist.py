@@ -7,8 +7,8 @@ import numpy as np
 from numba import int64
 
 from lava_esr.events.array import Events
-from lava_esr.events.formats.binary import State, Words, decode, new_state, read_words, write_encoded
-from lava_esr.events.formats.source import FormatLimitError, Hints, Source, check_sides
+from lava_esr.events.formats.cameras.binary import State, Words, decode, new_state, read_words, write_encoded
+from lava_esr.events.formats.source import FormatLimitError, Hints, OpenedFile, check_sides
 from lava_esr.events.kernels import get, put
 from lava_esr.events.stream import EventStream
 from lava_esr.native.simd import kernel, store
@@ -18,8 +18,8 @@ MARKER_ROW = 240  # not an event: it adds MARKER_US to all later times
 MARKER_US = 1 << 13
 
 
-def open_source(path: Path, hints: Hints) -> Source:
-    return Source(
+def open_file(path: Path, hints: Hints) -> OpenedFile:
+    return OpenedFile(
         lambda: decode(_decode, read_words(path, 0, (np.uint8, 5))),
         usual_sizes=((34, 34), (68, 68)),
         period_us=PERIOD_US,

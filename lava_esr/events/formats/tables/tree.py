@@ -16,10 +16,10 @@ import numpy as np
 from lava_esr.errors import InputError
 from lava_esr.events.array import EVENT_DTYPE, MAX_TIME_US, Block, Column, Events, Size, check_size
 from lava_esr.events.blocks import BLOCK_EVENTS, Fill, Rows, map_on_cores, surveyed
-from lava_esr.events.formats.columns import role_of, roles_by_name, unit_of
-from lava_esr.events.formats.source import Hints, Source, choose_stream
-from lava_esr.events.formats.stored import StoredArray
-from lava_esr.events.formats.table import Reading, Table, settle_reading
+from lava_esr.events.formats.source import Hints, OpenedFile, choose_stream
+from lava_esr.events.formats.tables.columns import role_of, roles_by_name, unit_of
+from lava_esr.events.formats.tables.stored import StoredArray
+from lava_esr.events.formats.tables.table import Reading, Table, settle_reading
 
 FORMAT_VERSION = 1
 VERSION_KEY = "lava_esr_version"
@@ -44,7 +44,7 @@ def stated(size: Size) -> dict[str, int]:
     return {"width": size[0], "height": size[1], VERSION_KEY: FORMAT_VERSION}
 
 
-def tree_source(open_tree: Callable[[], AbstractContextManager[Tree]], hints: Hints) -> Source:
+def tree_source(open_tree: Callable[[], AbstractContextManager[Tree]], hints: Hints) -> OpenedFile:
     with ExitStack() as stack:
         tree = stack.enter_context(open_tree())
         tables = _find_tables(tree)

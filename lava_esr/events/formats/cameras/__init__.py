@@ -1,0 +1,1 @@
+"""The formats that cameras and their makers' tools write, each with a specification."""

@@ -1,0 +1,1 @@
+"""Events in general-purpose files, where the columns, units and sensor may have to be inferred."""
