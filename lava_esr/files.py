@@ -1,7 +1,8 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Writing a file so that it appears whole or not at all, and the order of file names."""
 
 import errno
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,19 @@ from lava_esr.errors import OutputError
 
 PathLike = str | os.PathLike[str]
 PARTIAL_PATTERN = ".partial-" + "[0-9a-f]" * 8 + "*"  # what a killed writer leaves behind
+
+
+def natural_order(path: Path) -> tuple[list[str], Path]:
+    """A sort key for the order that a person would put names in, whatever their case.
+
+    2 comes before 10. A name that is a decimal number is a time, so 0.25 comes before 0.5.
+    """
+
+    def padded(name: str) -> str:
+        digits = r"^\d+" if re.fullmatch(r"\d+\.\d+", Path(name).stem) else r"\d+"
+        return re.sub(digits, lambda number: number[0].zfill(20), name.casefold())
+
+    return [padded(name) for name in path.parts], path
 
 
 def check_output(path: PathLike, *inputs: PathLike, force: bool = False) -> None:

@@ -1,9 +1,10 @@
 import os
+from pathlib import Path
 
 import pytest
 
 from lava_esr.errors import OutputError
-from lava_esr.files import atomic_output, check_output
+from lava_esr.files import atomic_output, check_output, natural_order
 
 
 def test_a_file_is_replaced_only_with_force_and_only_on_success(tmp_path):
@@ -47,3 +48,8 @@ def test_a_private_file_stays_private_when_it_is_replaced(tmp_path):
     with atomic_output(tmp_path / "a", force=True) as temporary:
         temporary.write_text("new")
     assert (tmp_path / "a").stat().st_mode & 0o777 == 0o600
+
+
+def test_names_sort_as_a_person_would_sort_them():
+    names = ["2/0.25.png", "2/0.5.png", "2/a9.png", "2/A10.png", "10/1.png"]
+    assert sorted(map(Path, reversed(names)), key=natural_order) == list(map(Path, names))

@@ -1,6 +1,5 @@
 """Folders of recordings, and the event paper's four data sets with its splits and durations."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +12,7 @@ from lava_esr.errors import InputError, needs_extra
 from lava_esr.evaluation.metrics import BLOCK_US
 from lava_esr.events.array import Recording, Size, between
 from lava_esr.events.formats import find_recordings, is_ros2_bag, read
-from lava_esr.files import PathLike
+from lava_esr.files import PathLike, natural_order
 
 DatasetName = Literal["nmnist", "cifar10-dvs", "asl-dvs", "ecd"]
 Part = Literal["train", "test"]
@@ -111,11 +110,6 @@ def _sequence_pieces(path: Path, duration_us: int, hints: dict[str, Any]) -> Ite
         yield Entry(f"{path}:{piece}", path.parent.name, partial(_between, recording, *edges_us))
 
 
-def _in_number_order(path: Path) -> str:
-    """A key that puts 9 before 10."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(12), str(path))
-
-
 def _in_part(paths: list[Path], name: DatasetName, part: Part) -> list[Path]:
     if name == "nmnist":
         return [path for path in paths if part in (each.lower() for each in path.parts[-3:-1])]
@@ -123,7 +117,7 @@ def _in_part(paths: list[Path], name: DatasetName, part: Part) -> list[Path]:
         sequences = [path for path in paths if path.name.lower() == "events.txt"]
         return [path for path in sequences if (path.parent.name.lower() in ECD_TEST) == (part == "test")]
     classes: dict[Path, list[Path]] = {}
-    for path in sorted(paths, key=_in_number_order):
+    for path in sorted(paths, key=natural_order):
         classes.setdefault(path.parent, []).append(path)
     chosen = []
     for members in classes.values():

@@ -7,6 +7,7 @@ in microseconds. A size is always (width, height).
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,10 +34,22 @@ class Block(NamedTuple):
     extent: Extent
 
 
+def is_whole(value: Any, least: int, most: int) -> bool:
+    """Whether `value` is a whole number from `least` to `most`, of any number type."""
+    return isinstance(value, Real) and bool(not value < least and value <= most and value % 1 == 0)
+
+
+def check_whole(name: str, value: Any, least: int, most: int) -> int:
+    """Return `value` as an int, or refuse it by its `name`."""
+    if not is_whole(value, least, most):
+        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value}")
+    return int(value)
+
+
 def check_size(size: Iterable[int]) -> Size:
     """Return `size` as (width, height), or refuse it."""
-    sides = tuple(size)
-    if len(sides) != 2 or not all(1 <= side <= MAX_SIDE and side == int(side) for side in sides):
+    sides = tuple(size) if isinstance(size, Iterable) else (size,)
+    if len(sides) != 2 or not all(is_whole(side, 1, MAX_SIDE) for side in sides):
         raise InputError(f"a sensor size is a width and a height from 1 to {MAX_SIDE}, not {sides}")
     return int(sides[0]), int(sides[1])
 

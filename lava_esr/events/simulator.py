@@ -13,10 +13,14 @@ from numpy.typing import NDArray
 from lava_esr.errors import InputError
 from lava_esr.events.array import (
     EVENT_DTYPE,
+    MAX_SIDE,
+    MAX_TIME_US,
     Events,
     Recording,
     Size,
+    as_events,
     check_size,
+    check_whole,
     concatenate,
     make_events,
     no_events,
@@ -29,17 +33,30 @@ Row = NDArray[np.float32]  # a value for each pixel, one line of the sensor afte
 Frames = Iterable[tuple[int, Image]]  # with times in µs
 
 DARK_LEVEL = 0.02  # added before the logarithm: the photodiode's dark current
+MAX_BRIGHTNESS = float(np.finfo(np.float32).max)
 MAX_NOISE_EVENTS = 1 << 26  # between two frames
 SETTING_RANGES = {"threshold": (0.01, 10), "mismatch": (0, 1), "hot_share": (0, 1)}
 
 
 @dataclass(frozen=True)
 class Sensor:
-    threshold: float = 0.25  # of log brightness
-    mismatch: float = 0.1  # the thresholds' spread over pixels and polarities, as a share of their mean
+    """The settings of a simulated sensor. One outside its range raises `InputError`.
+
+    Attributes:
+        threshold: The step of log brightness that gives an event, from 0.01 to 10.
+        mismatch: The thresholds' spread over pixels and polarities, as a share of their mean.
+        refractory_us: Crossings this soon after a pixel's last event are lost.
+        bandwidth_hz: The corner of each pixel's low-pass filter, or 0 for no filter.
+        noise_hz: Stray events a second of each pixel.
+        hot_share: The share of pixels that send ON events whatever they see.
+        hot_hz: The events a second of each such pixel.
+    """
+
+    threshold: float = 0.25
+    mismatch: float = 0.1
     refractory_us: int = 200
-    bandwidth_hz: float = 300.0  # 0 for no filter
-    noise_hz: float = 0.1  # stray events of each pixel
+    bandwidth_hz: float = 300.0
+    noise_hz: float = 0.1
     hot_share: float = 1e-4
     hot_hz: float = 200.0
 
@@ -96,9 +113,10 @@ class Simulator:
     """One sensor with its state. The same seed and frames give the same events."""
 
     def __init__(self, size: Size, sensor: Sensor = Sensor(), seed: int = 0) -> None:
-        self.size, self.sensor = check_size(size), sensor
+        self.size = check_size(size)
+        self.sensor = sensor
         width, height = self.size
-        self._random = np.random.default_rng(seed)
+        self._random = np.random.default_rng(check_whole("the seed", seed, 0, 1 << 128))
         spread = self._random.normal(1, sensor.mismatch, (2, height * width)).clip(0.3, 3)
         self._limits = (sensor.threshold * spread).astype(np.float32)
         self._hot = np.flatnonzero(self._random.random(width * height) < sensor.hot_share)
@@ -107,7 +125,8 @@ class Simulator:
 
     def push(self, t_us: int, frame: Image) -> Events:
         """The sorted events from the last frame's time up to, but not including, `t_us`."""
-        if frame.shape != self.size[::-1] or not 0 <= frame.min() <= frame.max() < np.inf:
+        t_us = check_whole("a frame's time in µs", t_us, -MAX_TIME_US, MAX_TIME_US)
+        if frame.shape != self.size[::-1] or not 0 <= frame.min() <= frame.max() <= MAX_BRIGHTNESS:
             raise InputError(
                 f"a frame must be {self.size[0]}x{self.size[1]} finite brightness values, none below 0"
             )
@@ -115,7 +134,8 @@ class Simulator:
         if self._time_us is None:
             # A running sensor's pixels are each somewhere between two events.
             phase = self._random.uniform(-0.5, 0.5, signal.shape) * self._limits.min(0)
-            self._time_us, self._signal, self._level = t_us, signal, (signal + phase).astype(np.float32)
+            self._level = (signal + phase).astype(np.float32)
+            self._time_us, self._signal = t_us, signal
             return no_events()
         span_us = t_us - self._time_us
         if span_us <= 0:
@@ -124,7 +144,7 @@ class Simulator:
         memory = np.float32(np.exp(-2e-6 * np.pi * bandwidth_hz * span_us))
         before, level, limits = self._signal, self._level, self._limits
         pixels = np.flatnonzero(_filter(before, signal, memory, level, limits))
-        times = int(self._time_us), int(span_us), int(self.sensor.refractory_us)
+        times = self._time_us, span_us, int(self.sensor.refractory_us)
         events = _cross(pixels, before, signal, level, limits, self._blind_us, self.size[0], times)
         events = concatenate([events, self._noise(self._time_us, span_us)])
         self._time_us, self._signal = t_us, signal
@@ -147,6 +167,9 @@ class Simulator:
 
 def coarsen(frame: Image, scale: int) -> Image:
     """What pixels `scale` times as wide would see. A last, partial row or column of them is left out."""
+    scale = check_whole("a scale", scale, 1, MAX_SIDE)
+    if np.ndim(frame) != 2 or (frame := np.asarray(frame)).dtype.kind not in "biuf":
+        raise InputError("a frame must be brightness values of shape (height, width)")
     if scale == 1:
         return frame
     if scale > min(frame.shape):
@@ -178,7 +201,23 @@ def simulate(
     sensor: Sensor = Sensor(),
     seed: int = 0,
 ) -> list[Recording]:
-    """Show one scene to several sensors; `scales=(1, 2)` gives a fine recording and a coarse one."""
+    """Show one scene to one or more simulated sensors.
+
+    Args:
+        frames: Pairs of a time in µs, which must rise, and a (height, width) array of brightness from 0 to 1.
+        scales: For each sensor, how many of the frames' pixels one of its own is wide.
+        sensor: The settings of all the sensors. Each draws its own imperfections.
+        seed: The same seed and frames give the same events.
+
+    Returns:
+        A recording for each scale.
+
+    Raises:
+        InputError: There are no frames, or a frame, time or scale is not as above.
+
+    Example:
+        >>> fine, coarse = simulate(demo_scene((64, 48)).frames(50_000), scales=(1, 2))
+    """
     by_sensor = list(zip(*simulate_chunks(frames, scales, sensor, seed), strict=True))
     if not by_sensor:
         raise InputError("there are no frames to simulate")
@@ -198,15 +237,19 @@ def _integrate(events: Events, scale: int, charge: NDArray[np.int64]) -> NDArray
 
 def integrate_and_fire(events: Events, size: Size, scale: int) -> Events:
     """A real recording as larger pixels would have seen it: one event for each net `scale` ** 2 of theirs."""
-    coarse = events[
-        _integrate(events, scale, np.zeros((size[1] // scale + 1, size[0] // scale + 1), np.int64))
-    ]
+    width, height = check_size(size)
+    scale = check_whole("a scale", scale, 1, MAX_SIDE)
+    events = as_events(events, size)
+    charge = np.zeros((height // scale + 1, width // scale + 1), np.int64)
+    coarse = events[_integrate(events, scale, charge)]
     coarse["x"] //= scale
     coarse["y"] //= scale
     return coarse
 
 
 def random_sensor(random: np.random.Generator) -> Sensor:
+    """A sensor drawn from the range of real ones."""
+
     def spread(least: float, most: float) -> float:
         return float(np.exp(random.uniform(np.log(least), np.log(most))))
 

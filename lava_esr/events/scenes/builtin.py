@@ -6,7 +6,7 @@ import numpy as np
 import PIL.Image
 from PIL import ImageDraw, ImageFont
 
-from lava_esr.events.array import Size
+from lava_esr.events.array import Size, check_size
 from lava_esr.events.scenes.motion import MovingPicture, MovingScene
 from lava_esr.events.scenes.pictures import generated_picture, random_polygon, to_image
 from lava_esr.events.simulator import Image
@@ -59,14 +59,26 @@ def _random_layer(
 
 
 def random_scene(size: Size, random: np.random.Generator, photos: Sequence[Image] = ()) -> MovingScene:
-    """A moving background with up to three objects, at 20 to 700 pixels a second."""
+    """A moving background with up to three objects, at 20 to 700 pixels a second.
+
+    Args:
+        size: The sensor's width and height. An impossible one raises `InputError`.
+        random: Draws everything, so an equal generator gives an equal scene.
+        photos: Grey pictures, as `read_photos` gives them, to use beside generated ones.
+    """
+    size = check_size(size)
     speed = np.exp(random.uniform(np.log(20), np.log(700)))
     sides = random.integers(min(size) // 4 + 2, min(size) + 3, random.choice([0, 0, 1, 2, 3]))
     return MovingScene(size, tuple(_random_layer(random, size, photos, speed, side) for side in (0, *sides)))
 
 
 def demo_scene(size: Size = (320, 240)) -> MovingScene:
-    """Lettering that drifts, a spoked wheel that turns and a target that swings."""
+    """Lettering that drifts, a spoked wheel that turns and a target that swings.
+
+    Args:
+        size: The sensor's width and height. An impossible one raises `InputError`.
+    """
+    size = check_size(size)
     unit = min(size[0] / 320, size[1] / 240)
 
     def at(x: float, y: float) -> tuple[float, float]:
