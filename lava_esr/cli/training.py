@@ -94,8 +94,10 @@ def finetune(
 
 def _train(recipe: "Recipe", recordings: "Recordings", folder: Path, **options: Any) -> None:
     with needs_extra("train"):
+        from lava_esr.training.designs import find_design
         from lava_esr.training.loop import train
 
+    measure = f"validation {find_design(recipe.network.design).validation.measure}"
     first: tuple[int, float] | None = None  # a step and its time; what came before is no guide to the pace
 
     def progress(history: "History") -> None:
@@ -106,10 +108,16 @@ def _train(recipe: "Recipe", recordings: "Recordings", folder: Path, **options: 
         loss = f"loss {sum(recent) / len(recent):.4f}"
         show(f"{bar(done, recipe.steps)} {done:,} of {recipe.steps:,}, {loss}, {left_s:.0f} s left")
         if history.validation and history.validation[-1][0] == done:
-            print(f"step {done:,}: {loss}, validation RMSE_ST {history.validation[-1][1]:.4f}", flush=True)
+            print(f"step {done:,}: {loss}, {measure} {history.validation[-1][1]:.4f}", flush=True)
 
     with status_line() as show:
         trained = train(recipe, recordings, folder, progress=progress, **options)
-    if trained:
-        score = "nothing was held out" if trained.score is None else f"validation RMSE_ST {trained.score:.4f}"
-        print(f"{trained.path}: {score}")
+    if trained is None:
+        return
+    if trained.score is None:
+        print(f"{trained.path}: nothing was held out, so this is the trained model, unscored")
+        return
+    if trained.start_score is not None:
+        scores = f"{trained.start_score:.4f} before, {trained.trained_score:.4f} after"
+        print(f"{measure}: {scores}; kept the {'starting' if trained.kept_start else 'fine-tuned'} model")
+    print(f"{trained.path}: {measure} {trained.score:.4f}")

@@ -1,114 +1,74 @@
 """Chips as data: the limits of a core and the cost of each operation, read from TOML files."""
 
-import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-import tomli
+from pydantic import Field
 
 from lava_esr.errors import InputError
 from lava_esr.files import PathLike
+from lava_esr.settings import open_toml, validate, within
 
 FORMAT_VERSION = 1
 FOLDER = Path(__file__).with_name("data")
-MAX_FILE_BYTES = 1 << 20
-MAX_COUNT = 1 << 31
+
+Amount = Annotated[float, within(0, 1 << 31)]
+Count = Annotated[int, within(1, 1 << 31)]
+Line = Annotated[str, Field(pattern=r"^.+\n?$")]
 
 
 @dataclass(frozen=True)
 class Costs:
     """One source's cost of each operation. A spike is made once, and sent to each core that it reaches."""
 
-    source: str
-    synapse_j: float = 0
-    synapse_s: float = 0
-    idle_neuron_j: float = 0
-    idle_neuron_s: float = 0
-    active_neuron_j: float = 0
-    active_neuron_s: float = 0
-    spike_j: float = 0
-    spike_s: float = 0
-    send_j: float = 0
-    send_s: float = 0
-    receive_s: float = 0
-    barrier_s: float = 0
+    source: Line
+    synapse_j: Amount = 0
+    synapse_s: Amount = 0
+    idle_neuron_j: Amount = 0
+    idle_neuron_s: Amount = 0
+    active_neuron_j: Amount = 0
+    active_neuron_s: Amount = 0
+    spike_j: Amount = 0
+    spike_s: Amount = 0
+    send_j: Amount = 0
+    send_s: Amount = 0
+    receive_s: Amount = 0
+    barrier_s: Amount = 0
 
 
 @dataclass(frozen=True)
 class Chip:
-    """Pairs are (low, high). An estimate's range spans both ends of them and every set of `costs`."""
+    """A chip's limits and costs. The fields are a chip file's keys, which docs/hardware.md describes.
 
-    name: str
-    sources: tuple[str, ...]
-    cores: int
-    neurons_per_core: int
-    synapse_bytes_per_core: int
-    conv_weight_bytes: float
-    dense_weight_bytes: float
+    Pairs are (low, high). An estimate's range spans both ends of them and every set of `costs`.
+    """
+
+    name: Line
+    sources: Annotated[tuple[str, ...], Field(min_length=1)]
+    cores: Count
+    neurons_per_core: Count
+    synapse_bytes_per_core: Count
+    conv_weight_bytes: Amount
+    dense_weight_bytes: Amount
     graded_spikes: bool
-    static_w: tuple[float, float]
-    host_spike_s: tuple[float, float]
+    static_w: tuple[Amount, Amount]
+    host_spike_s: tuple[Amount, Amount]
     costs: tuple[Costs, ...]
-    axons_per_core: int | None = None
-    max_exact_width: int | None = None
+    axons_per_core: Count | None = None
+    max_exact_width: Count | None = None
+
+    def __post_init__(self) -> None:
+        for key in ("static_w", "host_spike_s"):
+            low, high = getattr(self, key)
+            if low > high:
+                raise InputError(f"{key} is [{low}, {high}]; it must be [low, high]")
+        if not self.costs:
+            raise InputError("costs is empty; give one or more [[costs]] tables")
 
 
 ChipLike = Chip | PathLike
-
-
-def _is_amount(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value <= MAX_COUNT
-
-
-def _is_range(value: Any) -> bool:
-    return (
-        isinstance(value, list) and len(value) == 2 and all(map(_is_amount, value)) and value[0] <= value[1]
-    )
-
-
-def _is_list(value: Any, kind: type) -> bool:
-    return isinstance(value, list) and len(value) > 0 and all(isinstance(each, kind) for each in value)
-
-
-_COUNT = "a whole number from 1 to 2^31", lambda value: type(value) is int and 1 <= value <= MAX_COUNT
-# For each type of field: what an error calls it, and its test.
-_KINDS: dict[Any, tuple[str, Any]] = {
-    str: ("a line of text", lambda value: isinstance(value, str) and len(value.splitlines()) == 1),
-    bool: ("true or false", lambda value: isinstance(value, bool)),
-    int: _COUNT,
-    int | None: _COUNT,
-    float: ("a number from 0 to 2^31", _is_amount),
-    tuple[float, float]: ("[low, high]", _is_range),
-    tuple[str, ...]: ("a list of texts", lambda value: _is_list(value, str)),
-    tuple[Costs, ...]: ("one or more [[costs]] tables", lambda value: _is_list(value, dict)),
-}
-
-
-def _checked(kind: type, table: dict[str, Any]) -> dict[str, Any]:
-    """The table as arguments of a dataclass. A misspelt key would otherwise cost nothing without a word."""
-    fields = {field.name: field for field in dataclasses.fields(kind)}
-    if unknown := sorted(table.keys() - fields.keys()):
-        raise InputError(f"{unknown[0]} is no key of a chip file; choose from {', '.join(fields)}")
-    for name, field in fields.items():
-        wanted, is_valid = _KINDS[field.type]
-        if (name in table or field.default is dataclasses.MISSING) and not is_valid(table.get(name)):
-            given = repr(table[name]) if name in table else "missing"
-            raise InputError(f"{name} is {given}; it must be {wanted}")
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in table.items()}
-
-
-def _parse(text: str) -> Chip:
-    table = tomli.loads(text)
-    version = table.pop("format_version", None)
-    if version != FORMAT_VERSION:
-        newer = isinstance(version, int) and version > FORMAT_VERSION
-        remedy = "upgrade lava-esr" if newer else f"begin the file with format_version = {FORMAT_VERSION}"
-        raise InputError(f"its format version is {'missing' if version is None else repr(version)}; {remedy}")
-    values = _checked(Chip, table)
-    values["costs"] = tuple(Costs(**_checked(Costs, each)) for each in values["costs"])
-    return Chip(**values)
 
 
 def chip_names() -> list[str]:
@@ -116,20 +76,28 @@ def chip_names() -> list[str]:
 
 
 def load_chip(chip: ChipLike) -> Chip:
-    """A chip by its name or its file."""
+    """Read a chip's limits and costs.
+
+    Args:
+        chip: "loihi1", "loihi2", or the path of a chip file.
+
+    Raises:
+        InputError: There is no such chip, or a key of the file is unknown, missing or out of range.
+    """
     if isinstance(chip, Chip):
         return chip
     path = FOLDER / f"{str(chip).lower()}.toml" if str(chip).lower() in chip_names() else Path(chip)
     if not path.is_file():
         raise InputError(f"there is no chip {chip}; give a .toml file or one of {', '.join(chip_names())}")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes; give a chip's .toml file")
-    try:
-        return _parse(path.read_text("utf-8-sig"))
-    except (tomli.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8 ({error}); start from {FOLDER}/loihi1.toml") from error
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+    with open_toml(path) as table:
+        version = table.pop("format_version", "missing")
+        if version != FORMAT_VERSION:
+            is_newer = isinstance(version, int) and version > FORMAT_VERSION
+            remedy = (
+                "upgrade lava-esr" if is_newer else f"begin the file with format_version = {FORMAT_VERSION}"
+            )
+            raise InputError(f"its format version is {version}; {remedy}")
+        return validate(Chip, table)
 
 
 def load_chips(chips: Iterable[ChipLike] | None) -> list[Chip]:

@@ -12,7 +12,11 @@ with needs_extra("train"):
 
 
 def plot_curves(
-    path: PathLike, loss: Sequence[float], spikes: Sequence[float], validation: Sequence[tuple[int, float]]
+    path: PathLike,
+    measure: str,
+    loss: Sequence[float],
+    spikes: Sequence[float],
+    validation: Sequence[tuple[int, float]],
 ) -> None:
     figure = Figure(figsize=(11, 3.2), layout="constrained")
     axes = figure.subplots(1, 3, sharex=True)
@@ -21,7 +25,7 @@ def plot_curves(
         axis.plot(np.arange(width, len(values) + 1), np.convolve(values, np.ones(width) / width, "valid"))
     axes[2].plot(*np.reshape(validation, (-1, 2)).T, marker="o")
     for axis, title in zip(
-        axes, ("Training loss", "Spikes for each input event", "Validation RMSE_ST"), strict=True
+        axes, ("Training loss", "Spikes for each input event", f"Validation {measure}"), strict=True
     ):
         axis.set(title=title, xlabel="step")
     with atomic_output(path, force=True) as temporary:

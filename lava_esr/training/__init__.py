@@ -1,1 +1,1 @@
-"""Training: SLAYER blocks, fast kernels for them, losses, data and the loop."""
+"""Training: recipes, samples and the loop, with one module in `designs` for each design."""

@@ -4,15 +4,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lava_esr.errors import InputError
 from lava_esr.evaluation.protocols import Figures, evaluate, own_protocol
 from lava_esr.events.array import Recording
 from lava_esr.files import PathLike
 from lava_esr.training.checkpoint import History
+from lava_esr.training.cuba.recipe import CubaRecipe
 from lava_esr.training.loop import train
 from lava_esr.training.recipe import Recipe
 
 
+def _cuba(recipe: Recipe) -> CubaRecipe:
+    if not isinstance(recipe, CubaRecipe):
+        raise InputError(f"a {recipe.network.design} recipe has no such ablations; use the recipe paper")
+    return recipe
+
+
 def loss_variants(recipe: Recipe) -> dict[str, Recipe]:
+    """The recipe, and the recipe without each of its two losses."""
+    recipe = _cuba(recipe)
     return {
         "both-losses": recipe,
         "no-spatial-loss": replace(recipe, loss=replace(recipe.loss, spatial=0.0)),
@@ -22,6 +32,7 @@ def loss_variants(recipe: Recipe) -> dict[str, Recipe]:
 
 def depth_variants(recipe: Recipe) -> dict[str, Recipe]:
     """The recipe, and up to three more copies of its last hidden layer."""
+    recipe = _cuba(recipe)
     layers = recipe.network.layers
     copied = layers[max(0, len(layers) - 2)]
     deeper = ((*layers[:-1], *[copied] * extra, layers[-1]) for extra in range(4))

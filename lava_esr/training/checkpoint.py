@@ -8,7 +8,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from lava_esr.errors import InputError
+from lava_esr.errors import InputError, option
 from lava_esr.files import atomic_output
 from lava_esr.training.learner import Learner
 
@@ -32,7 +32,7 @@ def save_checkpoint(path: Path, learner: Learner, history: History, identity: di
 
 def load_checkpoint(path: Path, learner: Learner, identity: dict[str, Any]) -> History:
     """Restore `learner`, if the checkpoint is of the same recipe, data and starting point."""
-    remedy = "choose another folder, or pass --force to start again"
+    remedy = f"choose another folder, or pass {option('force', True)} to start again"
     try:
         with safe_open(path, "pt") as file:
             notes = {key: json.loads(value) for key, value in (file.metadata() or {}).items()}

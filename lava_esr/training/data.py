@@ -5,7 +5,7 @@ A sample depends only on the recipe's seed and its own number, so runs repeat an
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -16,9 +16,21 @@ from lava_esr.events.merge import first_per_voxel, merge_pixels
 from lava_esr.events.scenes import random_scene
 from lava_esr.events.simulator import Image, integrate_and_fire, random_sensor, simulate
 from lava_esr.native.simd import kernel
-from lava_esr.training.recipe import Recipe
+from lava_esr.settings import within
+from lava_esr.training.recipe import DataRecipe, Recipe, Share
 
 MAX_WEIGHED_RECORDINGS = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class CropRecipe(DataRecipe):
+    """The `[data]` table of a design that trains on `Samples`."""
+
+    duration_steps: Annotated[int, within(8, 100_000)] = 200
+    augment: bool = True  # flips, transposes and polarity swaps
+    speed_up: Annotated[float, within(1, 100)] = 1.0  # real recordings play up to this much faster
+    binary_share: Share = 0.0  # of samples, with one event a voxel as in the paper
+    simulated_scenes: Annotated[int, within(1, 100_000)] = 600
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +44,8 @@ class Sample:
 
 @dataclass(frozen=True)
 class Window:
+    """The square and the stretch of time that `cut` takes from a recording."""
+
     start_us: int
     duration_us: int  # after the change of speed
     speed: float
@@ -54,6 +68,7 @@ def _cut(
 
 
 def cut(events: Events, window: Window) -> Events:
+    """The events in a window, with times and pixels counted from its start and corner."""
     end_us = window.start_us + int(window.duration_us * window.speed) + 1
     return _cut(between(events, window.start_us, end_us), *vars(window).values())
 
@@ -99,8 +114,21 @@ def split_recordings(
 
 
 class Samples:
-    def __init__(self, recipe: Recipe, recordings: Sequence[Recording], photos: Sequence[Image] = ()) -> None:
-        self._recipe, self._recordings, self._photos = recipe, recordings, photos
+    """Samples by number. The input merges the truth's pixels or, if `native`, is a coarser sensor's own."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        recordings: Sequence[Recording],
+        photos: Sequence[Image] = (),
+        native: bool = False,
+    ) -> None:
+        assert isinstance(recipe.data, CropRecipe)
+        self._recipe = recipe
+        self._data = recipe.data
+        self._recordings = recordings
+        self._photos = photos
+        self._native = native
         self._scale = recipe.network.scale
         self._side = -(-recipe.data.crop // self._scale) * self._scale
         self._duration_us = recipe.data.duration_steps * recipe.network.step_us
@@ -112,7 +140,7 @@ class Samples:
                 "the recordings hold no events to train on; give others, or set simulated_share = 1"
             )
         self._chances = weights / max(1, weights.sum())
-        self._sensor_scales = (1, self._scale) if recipe.network.design == "split" else (1,)
+        self._sensor_scales = (1, self._scale) if native else (1,)
         self._scenes: dict[int, list[Recording]] = {}
 
     def simulated(self, number: int) -> list[Recording]:
@@ -139,7 +167,8 @@ class Samples:
         return Window(start_us, self._duration_us, speed, corner[0], corner[1], self._side)
 
     def __getitem__(self, number: int) -> Sample:
-        data, random = self._recipe.data, np.random.default_rng([self._recipe.seed, 0, number])
+        data = self._data
+        random = np.random.default_rng([self._recipe.seed, 0, number])
         if random.random() < data.simulated_share:
             sensors, speed = self.simulated(int(random.integers(data.simulated_scenes))), 1.0
         else:
@@ -156,7 +185,7 @@ class Samples:
         fine = reorient(cut(sensors[0].events, window), self._side, turn)
         if len(sensors) == 2:
             coarse = reorient(cut(sensors[1].events, wide), side, turn)
-        elif self._recipe.network.design == "split":
+        elif self._native:
             coarse = integrate_and_fire(fine, (self._side, self._side), scale)
         else:
             coarse = merge_pixels(fine, scale)

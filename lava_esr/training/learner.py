@@ -1,116 +1,77 @@
-"""One training step, and everything that a checkpoint has to hold to repeat the next one."""
+"""What the loop needs of a network in training, and all that a checkpoint holds to repeat its next step."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 
-from lava_esr.decoders.direct import Direct
-from lava_esr.errors import BackendError, InputError
-from lava_esr.network.encoding import encode
-from lava_esr.network.layers import Network
-from lava_esr.network.model import POLARITIES, Model
-from lava_esr.training.cuba.chain import FastChain
-from lava_esr.training.data import Sample, Samples
-from lava_esr.training.heads import DirectHead, Head, PlacedHead, SplitHead
+from lava_esr.errors import BackendError, option
+from lava_esr.network import Model
 from lava_esr.training.ranks import ALONE, Ranks
 from lava_esr.training.recipe import Recipe
-from lava_esr.training.slayer import build_blocks, from_layers, keep_in_range, to_layer
 
-HEADS: dict[str, Callable[[Recipe], Head]] = {"direct": DirectHead, "placed": PlacedHead, "split": SplitHead}
 WARM_UP_SHARE = 0.03
-QUIET_EVENTS = (
-    500  # added to a sample's event count before dividing by it, so that near-empty ones weigh little
-)
 
-Mapper = Callable[..., Iterable[list[torch.Tensor]]]
+Mapper = Callable[..., Iterable[Any]]  # like `map`, but perhaps on several threads
 
 
-def _chain_on(device: str, ranks: Ranks) -> Callable[[torch.nn.Sequential], FastChain]:
-    if device == "cpu":
-        return FastChain
-    if ranks.local_index >= torch.cuda.device_count():
-        raise BackendError(
-            f"GPU {ranks.local_index} is not there; use --device cpu, or one process for each GPU"
-        )
-    from lava_esr.training.cuba.gpu import GpuChain
-
-    return partial(GpuChain, device=torch.device("cuda", ranks.local_index))
+class StepFigures(NamedTuple):
+    loss: float  # the batch's mean
+    spikes: float  # for each input event
 
 
-class Learner(torch.nn.Module):
+class Learner(torch.nn.Module, ABC):
+    """A design's parameters and their Adam optimiser. `device` is where this rank may run its layers."""
+
     def __init__(
         self, recipe: Recipe, device: str = "cpu", ranks: Ranks = ALONE, start_from: Model | None = None
     ) -> None:
         super().__init__()
-        self.recipe, self._ranks, self.started_from = recipe, ranks, start_from
-        self._chain = _chain_on(device, ranks)
+        if device != "cpu" and ranks.local_index >= torch.cuda.device_count():
+            raise BackendError(
+                f"GPU {ranks.local_index} is not there; use {option('device', 'cpu')}, "
+                "or one process for each GPU"
+            )
+        self.recipe = recipe
+        self.ranks = ranks
+        self.device = torch.device("cpu") if device == "cpu" else torch.device("cuda", ranks.local_index)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(recipe.seed)
-            self.blocks, self.head = build_blocks(recipe.network), HEADS[recipe.network.design](recipe)
+            self.build()
         if start_from:
-            self._start_from(start_from)
+            self.start_from(start_from)
         self.trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
         self.optimiser = torch.optim.Adam(self.trained, recipe.learning_rate, betas=(0.9, 0.99), eps=1e-12)
 
-    def _start_from(self, model: Model) -> None:
-        def outline(model: Model) -> object:
-            layers = [(layer.weight.shape, layer.neuron) for layer in model.layers]
-            readout = None if isinstance(model.design, Direct) else model.design.readout.kernel.shape
-            return layers, type(model.design), readout, model.scale, model.step_us, model.lookahead_steps
+    @abstractmethod
+    def build(self) -> None:
+        """Create the untrained parameters. torch's generator is seeded with the recipe's seed."""
 
-        if outline(model) != outline(self.models("")[0]):
-            raise InputError(
-                f"the model {model.name} is not the network of this recipe; use the recipe beside it"
-            )
-        for block, trained in zip(self.blocks, from_layers(model.layers), strict=True):
-            block.load_state_dict(trained.state_dict())
-        self.head.start_from(model.design)
+    @abstractmethod
+    def start_from(self, model: Model) -> None:
+        """Take the parameters from a trained model, or raise `InputError` if it is another network."""
 
-    def _sample_gradients(
-        self, sample: Sample, chain: FastChain, tensors: list[torch.Tensor]
-    ) -> list[torch.Tensor]:
-        """The sample's loss, spikes and input events, then the gradients of the weights and of `tensors`."""
-        recipe, inputs = self.recipe, [*chain.weights, *tensors]
-        if len(sample.coarse) == 0:
-            return [torch.zeros(3), *map(torch.zeros_like, inputs)]
-        network = Network((POLARITIES, *sample.size[::-1]), tuple(chain.layers), recipe.network.input_bits)
-        steps = recipe.data.duration_steps + self.head.delay_steps
-        output = chain(encode(sample.coarse, network, 0, steps, recipe.network.step_us), network.input_shape)
-        spikes, events = output.totals.sum(), len(sample.coarse) + QUIET_EVENTS
-        loss = self.head.loss(output, sample, tensors) / events
-        penalty = (
-            recipe.loss.spikes * (spikes - recipe.loss.free_spikes * len(sample.coarse)).clamp(min=0) / events
-        )
-        figures = torch.tensor([loss.item(), spikes.item(), len(sample.coarse)])
-        return [figures, *torch.autograd.grad(loss + penalty, inputs)]
+    @abstractmethod
+    def step(self, step: int, samples: Any, mapper: Mapper = map) -> StepFigures:
+        """Learn from batch `step`: sum the gradients of `own_samples` with `ranks.add_up`, then `update`."""
 
-    def step(self, step: int, samples: Samples, mapper: Mapper = map) -> tuple[float, float]:
-        """Learn from batch number `step`. Gives its mean loss, and its spikes for each input event."""
-        chain, tensors, batch = self._chain(self.blocks), self.head.tensors(), self.recipe.batch
-        numbers = range(step * batch + self._ranks.index, (step + 1) * batch, self._ranks.count)
-        results = mapper(lambda number: self._sample_gradients(samples[number], chain, tensors), numbers)
-        sums = self._ranks.add_up([torch.stack(parts).sum(0) for parts in zip(*results, strict=True)])
-        self.optimiser.zero_grad()
-        torch.autograd.backward([*chain.weights, *tensors], sums[1:])
-        self._update(step)
-        loss, spikes, events = sums[0].tolist()
-        return loss / batch, spikes / max(events, 1)
+    @abstractmethod
+    def models(self, name: str) -> list[Model]:
+        """The model as it stands, then any variants of it for validation to choose from."""
 
-    def _update(self, step: int) -> None:
-        """An Adam step, at a rate that rises quickly and then falls linearly to zero."""
+    def own_samples(self, step: int) -> range:
+        """The numbers of this rank's samples in batch `step`."""
+        batch = self.recipe.batch
+        return range(step * batch + self.ranks.index, (step + 1) * batch, self.ranks.count)
+
+    def update(self, step: int) -> None:
+        """Apply and clear the gradients, at a rate that rises quickly and then falls linearly to zero."""
         done = (step + 1) / (self.recipe.steps + 1)
         rate = min(done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE))
         self.optimiser.param_groups[0]["lr"] = self.recipe.learning_rate * rate
         self.optimiser.step()
-        for index, block in enumerate(self.blocks):
-            keep_in_range(block, 1 if index else (1 << self.recipe.network.input_bits) - 1)
-
-    def models(self, name: str) -> list[Model]:
-        """The network as it stands, with each of the head's decoders."""
-        network, layers = self.recipe.network, tuple(to_layer(block) for block in self.blocks)
-        settings = network.scale, network.step_us, network.lookahead_steps, network.input_bits
-        return [Model(name, layers, decoding, *settings) for decoding in self.head.decodings()]
+        self.optimiser.zero_grad()
 
     def to_tensors(self) -> dict[str, torch.Tensor]:
         tensors = {f"parameter.{index}": parameter.detach() for index, parameter in enumerate(self.trained)}

@@ -4,13 +4,14 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from lava_esr.errors import InputError, OutputError
+from lava_esr.errors import InputError, OutputError, option
 from lava_esr.events.array import Recording
 from lava_esr.events.simulator import Image
 from lava_esr.files import PathLike, atomic_output
@@ -19,10 +20,11 @@ from lava_esr.native.threads import one_torch_thread, thread_count
 from lava_esr.network import Model
 from lava_esr.report.curves import plot_curves
 from lava_esr.training.checkpoint import History, load_checkpoint, save_checkpoint
-from lava_esr.training.data import Samples, split_recordings
+from lava_esr.training.data import split_recordings
+from lava_esr.training.designs import find_design
 from lava_esr.training.learner import Learner
 from lava_esr.training.ranks import Ranks, joined_ranks
-from lava_esr.training.recipe import Recipe, recipe_text
+from lava_esr.training.recipe import Recipe, read_recipe, recipe_text
 from lava_esr.training.validation import Validation
 
 Device = Literal["cpu", "cuda"]
@@ -31,23 +33,37 @@ Progress = Callable[[History], object]
 
 @dataclass(frozen=True, eq=False)
 class Trained:
+    """The result of a run.
+
+    Attributes:
+        model: The model that was kept, which is in the NetX file `path`.
+        history: The loss of each step, and the validation scores.
+        score: The kept model's validation score. Each score is None if nothing was held out.
+        trained_score: The score of the model that training ended with.
+        start_score: The score of the model that it started from, if any.
+        kept_start: Whether the starting model was kept, because training did not improve on it.
+    """
+
     model: Model
     path: Path
     history: History
-    score: float | None  # RMSE_ST on the held-out recordings
+    score: float | None = None
+    trained_score: float | None = None
+    start_score: float | None = None
+    kept_start: bool = False
 
 
 def _identity(
-    recipe: Recipe, learner: Learner, recordings: Sequence[Recording], photos: Sequence[Image]
+    learner: Learner, recordings: Sequence[Recording], photos: Sequence[Image], is_fine_tuning: bool
 ) -> dict[str, Any]:
     """What must stay the same for a run to resume. Ten recordings stand for the data."""
 
     def digest(arrays: Sequence[Any]) -> str:
-        return hashlib.sha256(b"".join(np.asarray(array)[:1000].tobytes() for array in arrays)).hexdigest()
+        return hashlib.sha256(b"".join(np.atleast_1d(array)[:1000].tobytes() for array in arrays)).hexdigest()
 
     data = [len(recordings), digest([*recordings[:: len(recordings) // 10 + 1], *photos])]
-    start = digest([each.detach() for each in learner.trained]) if learner.started_from else None
-    return {"recipe": dataclasses.asdict(recipe), "data": data, "starting model": start}
+    start = digest([each.detach().cpu() for each in learner.trained]) if is_fine_tuning else None
+    return {"recipe": dataclasses.asdict(learner.recipe), "data": data, "starting model": start}
 
 
 class Run:
@@ -66,12 +82,14 @@ class Run:
             return load_checkpoint(self.checkpoint, learner, identity)
         for path in (self.model, self.curves):
             if path.exists() and not force:
-                raise OutputError(f"{path} exists; choose another folder, or pass --force to replace it")
-        text = recipe_text(learner.recipe)
-        with atomic_output(
-            self.recipe, force=force or (self.recipe.exists() and self.recipe.read_text() == text)
-        ) as path:
-            path.write_text(text)
+                raise OutputError(
+                    f"{path} exists; choose another folder, or pass {option('force', True)} to replace it"
+                )
+        with suppress(InputError):
+            if read_recipe(self.recipe) == learner.recipe:
+                return History()
+        with atomic_output(self.recipe, force=force) as path:
+            path.write_text(recipe_text(learner.recipe))
         return History()
 
 
@@ -80,6 +98,21 @@ def _resume(run: Run, learner: Learner, identity: dict[str, Any], ranks: Ranks, 
     if history.loss and ranks.count > 1:
         learner.from_tensors(ranks.from_first(learner.to_tensors()))
     return history
+
+
+def _keep_best(
+    run: Run, history: History, models: list[Model], start: Model | None, validate: Validation
+) -> Trained:
+    """Choose among the trained `models`, and then between that one and `start`. A tie keeps the trained."""
+    if not validate:
+        return Trained(models[0], run.model, history)
+    sign = -1 if validate.higher_is_better else 1
+    score, model = min(((validate(each), each) for each in models), key=lambda pair: sign * pair[0])
+    start_score = validate(start) if start else None
+    if start and start_score is not None and sign * start_score < sign * score:
+        start = dataclasses.replace(start, name=run.name)
+        return Trained(start, run.model, history, start_score, score, start_score, kept_start=True)
+    return Trained(model, run.model, history, score, score, start_score)
 
 
 def train(
@@ -94,42 +127,60 @@ def train(
     progress: Progress | None = None,
     force: bool = False,
 ) -> Trained | None:
-    """Train into `folder`, or resume the run that it holds. The recordings need no labels.
+    """Train a model into `folder`, or resume the run that it holds.
 
-    `photos` serve the recipe's simulated scenes. The result does not depend on `threads`, nor on being
-    stopped and resumed. A `start_from` model is kept as it is unless validation finds the new one better.
-    Under `torchrun`, every rank but the first returns None.
+    The result does not depend on `threads`, nor on being stopped and resumed.
+
+    Args:
+        recipe: From `read_recipe` or `parse_recipe`.
+        recordings: The truth, from which the input is made. They need no labels. Some are held out.
+        folder: It gets the model and its recipe, both named after it, a checkpoint and the curves.
+        photos: Pictures for the recipe's simulated scenes.
+        start_from: A model to fine-tune. It is kept as it is if it scores better than the new one.
+        device: Where the layers run.
+        threads: Samples to work on at once; by default, one for each core.
+        progress: Called with the history after each step.
+        force: Start again, and replace the run in `folder`.
+
+    Returns:
+        The model, its file and its scores. Under `torchrun`, every rank but the first returns None.
+
+    Raises:
+        InputError: The recordings are empty, or `folder` holds a run of another recipe or other data.
+        OutputError: `folder` holds a model, but no checkpoint to resume from.
+        BackendError: The device is not there.
+
+    Example:
+        >>> trained = train(read_recipe("general"), [lava_esr.read("street.aedat4")], "runs/mine")
+        >>> finer = lava_esr.upscale(recording, trained.model)
     """
-    run, (kept, held_out) = Run(folder), split_recordings(recordings, recipe)
+    run = Run(folder)
+    design = find_design(recipe.network.design)
+    kept, held_out = split_recordings(recordings, recipe)
     with joined_ranks() as ranks, one_torch_thread():  # samples run side by side instead
         if ranks.count > recipe.batch:
             raise InputError(
                 f"a batch of {recipe.batch} cannot be shared by {ranks.count} processes; raise it"
             )
-        samples, learner = Samples(recipe, kept, photos), Learner(recipe, device, ranks, start_from)
-        identity = _identity(recipe, learner, recordings, photos)
+        samples = design.samples(recipe, kept, photos)
+        learner = design.learner(recipe, device, ranks, start_from)
+        identity = _identity(learner, recordings, photos, start_from is not None)
         history = _resume(run, learner, identity, ranks, force)
-        validate = Validation(held_out if ranks.index == 0 else [], learner.models(run.name)[0])
+        validate = design.validation(held_out if ranks.index == 0 else [], learner.models(run.name)[0])
         with ThreadPoolExecutor(threads or max(1, thread_count(threads) // ranks.local_count)) as pool:
-            for step in range(len(history.loss), recipe.steps):
-                loss, spikes = learner.step(step, samples, pool.map)
+            for done in range(len(history.loss) + 1, recipe.steps + 1):
+                loss, spikes = learner.step(done - 1, samples, pool.map)
                 history.loss.append(round(loss, 5))
                 history.spikes.append(round(spikes, 3))
-                if ranks.index == 0 and (
-                    (step + 1) % recipe.checkpoint_steps == 0 or step + 1 == recipe.steps
-                ):
+                if ranks.index == 0 and (done % recipe.checkpoint_steps == 0 or done == recipe.steps):
                     if validate:
-                        history.validation.append((step + 1, validate(learner.models(run.name)[0])))
+                        history.validation.append((done, validate(learner.models(run.name)[0])))
                     save_checkpoint(run.checkpoint, learner, history, identity)
-                    plot_curves(run.curves, **vars(history))
+                    plot_curves(run.curves, validate.measure, **vars(history))
                 if ranks.index == 0 and progress:
                     progress(history)
     if ranks.index > 0:
         return None
-    models = learner.models(run.name) + (
-        [dataclasses.replace(start_from, name=run.name)] if start_from else []
-    )
-    scores = [validate(model) for model in models] if validate else []
-    model = models[int(np.argmin(scores)) if scores else 0]
-    export(model, run.model, (-(-recipe.data.crop // model.scale),) * 2, force=True)
-    return Trained(model, run.model, history, min(scores, default=None))
+    trained = _keep_best(run, history, learner.models(run.name), start_from, validate)
+    export(trained.model, run.model, (-(-recipe.data.crop // recipe.network.scale),) * 2, force=True)
+    return trained

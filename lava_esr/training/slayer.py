@@ -1,24 +1,21 @@
-"""A recipe's network as lava-dl's own CUBA blocks, and those blocks as integer layers."""
+"""Integer layers as lava-dl's own CUBA blocks, and back."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 
-from lava_esr.errors import InputError, ModelError
+from lava_esr.errors import ModelError
 from lava_esr.lava_import import importing_lava
 from lava_esr.network.layers import Conv
 from lava_esr.network.limits import WEIGHT_RANGE, max_input_sum
-from lava_esr.network.model import POLARITIES
 from lava_esr.network.neurons import DECAY_ONE, Cuba
-from lava_esr.training.recipe import NetworkRecipe
 
 with importing_lava("train"):
     from lava.lib.dl import slayer as slayer
 
 WEIGHT_SCALE = 64
 SURROGATE_WIDTH = 0.5  # of the threshold
-RELAY_MIN_DECAY = 0.625  # with less, what is left of the current fires a relay a second time
 
 
 def make_block(inputs: int, outputs: int, kernel: int | tuple[int, int], neuron: Cuba) -> torch.nn.Module:
@@ -69,7 +66,14 @@ def keep_in_range(block: slayer.block.cuba.Conv, max_count: int) -> None:
 
 
 def from_layers(layers: Sequence[Conv]) -> torch.nn.Sequential:
-    """Stock SLAYER blocks that compute the same spikes, on (batch, channels, height, width, steps)."""
+    """Rebuild a model's layers as stock SLAYER blocks that compute the same spikes.
+
+    Args:
+        layers: Padded CUBA convolutions, such as `model.layers`.
+
+    Returns:
+        Blocks that take and give float tensors of (batch, channels, height, width, steps).
+    """
     blocks = []
     for layer in layers:
         outputs, inputs, rows, columns = layer.weight.shape
@@ -78,58 +82,3 @@ def from_layers(layers: Sequence[Conv]) -> torch.nn.Sequential:
             layer.weight / WEIGHT_SCALE
         )
     return torch.nn.Sequential(*blocks)
-
-
-def _fix(weight: torch.Tensor, free: torch.Tensor, values: torch.Tensor) -> None:
-    weight.data = torch.where(free, weight.data, values)
-    weight.register_hook(lambda grad: grad * free.to(grad.device))
-
-
-def _add_skip(blocks: torch.nn.Sequential, recipe: NetworkRecipe) -> None:
-    """The paper's transposed convolution and bilinear skip, as a chain that NetX loads.
-
-    The last two channels of each hidden layer relay the input. The last layer takes the other channels at
-    its centre tap only, which is the transposed convolution, and the relays at fixed bilinear weights.
-    """
-    for index, block in enumerate(blocks):
-        weight = block.get_parameter("synapse.weight")
-        free, values = torch.ones_like(weight, dtype=torch.bool), torch.zeros_like(weight)
-        centre, layer = weight.shape[2] // 2, recipe.layers[index]
-        if index < len(blocks) - 1:
-            if recipe.decays(index)[0] < RELAY_MIN_DECAY or layer.threshold > 3.9 or layer.channels < 3:
-                raise InputError(
-                    f"layer {index + 1} cannot relay the input; give it 3 or more channels, a current "
-                    f"decay of {RELAY_MIN_DECAY} or more and a threshold under 3.9, or set skip_gain = 0"
-                )
-            free[-POLARITIES:] = False
-            free[:, -POLARITIES:] &= index == 0
-            for relay in (-2, -1):
-                values[relay, relay, centre, centre] = (
-                    (int(layer.threshold * WEIGHT_SCALE) // 2 + 1) * 2 / WEIGHT_SCALE
-                )
-        else:
-            free[:] = False
-            free[:, :-POLARITIES, centre, centre] = True
-            offsets = (torch.arange(recipe.scale)[:, None] + 0.5) / recipe.scale - 0.5
-            taps = (1 - (offsets - torch.arange(-centre, centre + 1)).abs()).clamp(min=0)
-            bilinear = torch.einsum("ay,bx->abyx", taps, taps).flatten(0, 1)[..., None]
-            for relay, outputs in zip((-2, -1), values.chunk(POLARITIES), strict=True):
-                outputs[:, relay] = recipe.skip_gain * bilinear
-        _fix(weight, free, values)
-
-
-def build_blocks(recipe: NetworkRecipe) -> torch.nn.Sequential:
-    """Untrained blocks, with weights large enough that every layer fires from the start."""
-    blocks, inputs = torch.nn.Sequential(), POLARITIES
-    for index, layer in enumerate(recipe.layers):
-        current, voltage = (round(decay * DECAY_ONE) for decay in recipe.decays(index))
-        neuron = Cuba(int(layer.threshold * WEIGHT_SCALE), current, voltage)
-        blocks.append(make_block(inputs, layer.channels, layer.kernel, neuron))
-        spread = 2.5 * layer.threshold * (current / DECAY_ONE) / (inputs * layer.kernel**2) ** 0.5
-        blocks[-1].get_parameter("synapse.weight").data.normal_(0, spread)
-        inputs = layer.channels
-    if recipe.design == "direct" and recipe.skip_gain:
-        if recipe.input_bits != 1:
-            raise InputError("a relay carries binary input only; set input_bits = 1 or skip_gain = 0")
-        _add_skip(blocks, recipe)
-    return blocks

@@ -1,6 +1,8 @@
 """Scoring a network during training, through the same code that users run it with."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,26 +16,35 @@ MAX_EVENTS = 150_000
 MAX_US = 40 * BLOCK_US
 
 
-class Validation:
-    """Mean RMSE_ST on the beginnings of held-out recordings, with the input that the model is made for."""
+class Validation(ABC):
+    """A model's mean score on the beginnings of held-out recordings. It is false if there are none."""
+
+    measure: ClassVar[str]  # the score's name, for people
+    higher_is_better: ClassVar[bool] = False
 
     def __init__(self, recordings: Sequence[Recording], like: Model) -> None:
-        self._pairs: list[Pair] = []
+        self.pairs: list[Pair] = []
         for recording in filter(len, recordings[:MAX_RECORDINGS]):
             end = min(MAX_EVENTS, index_at(recording.events, int(recording["t"][0]) + MAX_US))
             if scorable(start := Recording(recording.events[:end], recording.size)):
-                self._pairs.append(make_pair(start, like.scale, own_protocol(like)))
+                self.pairs.append(self.make_pair(start, like))
+
+    def make_pair(self, recording: Recording, like: Model) -> Pair:
+        """The recording as the truth, with the input that models such as `like` are made for."""
+        return make_pair(recording, like.scale, own_protocol(like))
+
+    @abstractmethod
+    def score(self, model: Model, pair: Pair) -> float: ...
 
     def __bool__(self) -> bool:
-        return bool(self._pairs)
+        return bool(self.pairs)
 
     def __call__(self, model: Model) -> float:
-        method = as_method(model, threads=1)
-        return float(
-            np.mean(
-                [
-                    rmse_st(run_method(method, pair, model.scale), pair.truth.events).rmse
-                    for pair in self._pairs
-                ]
-            )
-        )
+        return float(np.mean([self.score(model, pair) for pair in self.pairs]))
+
+
+class RmseValidation(Validation):
+    measure = "RMSE_ST"
+
+    def score(self, model: Model, pair: Pair) -> float:
+        return rmse_st(run_method(as_method(model, threads=1), pair, model.scale), pair.truth.events).rmse

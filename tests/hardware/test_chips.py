@@ -22,9 +22,11 @@ def test_a_users_chip_is_used(tmp_path):
     [
         ("format_version = 1", "format_version = 2", "upgrade"),
         ("format_version = 1", "", "begin the file"),
-        ("synapse_j", "synapse_pj", "synapse_pj is no key"),
+        ("synapse_j", "synapse_pj", r"mine.toml: costs\[1\].synapse_pj is unknown; did you mean synapse_j"),
         ("cores = 128", "cores = 0", "cores is 0"),
         ("cores = 128", 'cores = "128"', "whole number"),
+        ("cores = 128", "cores = true", "whole number"),
+        ('name = "loihi1"', 'name = ""', "name is ''"),
         ("cores = 128", "", "cores is missing"),
         ("23.6e-12", "nan", "synapse_j is nan"),
         ("23.6e-12", "23,6e-12", "not TOML.*line"),

@@ -8,14 +8,14 @@ from lava_esr.network.raster import pack_counts
 from lava_esr.training.cuba.chain import ChainOutput, FastChain
 from lava_esr.training.cuba.kernels import window_error
 from lava_esr.training.data import Samples
-from lava_esr.training.learner import Learner
+from lava_esr.training.designs.direct import DirectLearner
+from lava_esr.training.designs.placed import PlacedLearner
 from lava_esr.training.recipe import read_recipe
-from lava_esr.training.slayer import build_blocks
 from tests.helpers import random_recording
 
 
 def test_the_readout_and_its_gradients_equal_plain_torch(small_recipe):
-    learner = Learner(small_recipe())
+    learner = PlacedLearner(small_recipe())
     sample, head = Samples(learner.recipe, [random_recording(size=(16, 16))])[0], learner.head
     network = learner.models("a")[0].network(sample.size)
     ran = FastChain(learner.blocks)(
@@ -64,7 +64,7 @@ def test_window_error_and_its_gradients_equal_plain_torch():
 
 def test_the_papers_relays_repeat_the_input_and_stay_fixed():
     recipe = read_recipe("paper")
-    learner = Learner(recipe)
+    learner = DirectLearner(recipe)
     before = [block.synapse.weight.detach().clone() for block in learner.blocks]
     samples = Samples(recipe, [random_recording(size=(34, 34))])
     for step in range(2):
@@ -83,4 +83,4 @@ def test_the_papers_relays_repeat_the_input_and_stay_fixed():
 def test_a_layer_that_cannot_relay_is_refused(small_recipe):
     network = {"design": "direct", "input_bits": 1, "layers": [{"current_decay": 0.5}, {"channels": 8}]}
     with pytest.raises(InputError, match="layer 1 cannot relay"):
-        build_blocks(small_recipe(network=network).network)
+        DirectLearner(small_recipe(network=network))

@@ -12,8 +12,8 @@ from lava_esr.events.scenes import demo_scene
 from lava_esr.events.simulator import simulate
 from lava_esr.models import same_data
 from lava_esr.training.ablations import ablate, depth_variants, loss_variants
-from lava_esr.training.data import Samples, split_recordings
-from lava_esr.training.learner import Learner
+from lava_esr.training.data import split_recordings
+from lava_esr.training.designs import find_design
 from lava_esr.training.loop import train
 from lava_esr.training.recipe import fine_tuning, read_recipe, recipe_text
 
@@ -42,8 +42,8 @@ def test_each_design_learns_and_exports(design, small_recipe, recordings, tmp_pa
     }
     recipe = small_recipe(design, steps=250, checkpoint_steps=250, data=data)
     trained = train(recipe, recordings, tmp_path / "mine", threads=1)
-    untrained = Learner(small_recipe(design, learning_rate=0))
-    samples = Samples(recipe, split_recordings(recordings, recipe)[0])
+    untrained = find_design(design).learner(small_recipe(design, learning_rate=0))
+    samples = find_design(design).samples(recipe, split_recordings(recordings, recipe)[0], ())
     start = [untrained.step(step, samples)[0] for step in range(220, 250)]
     gains = np.subtract(start, trained.history.loss[220:])  # on the same batches
     assert gains.mean() > 2.5 * gains.std() / np.sqrt(len(gains))
@@ -75,7 +75,7 @@ def test_another_run_is_never_replaced_unasked(small_recipe, recordings, tmp_pat
     with pytest.raises(InputError, match="not a whole checkpoint"):
         train(small_recipe(steps=2), recordings, tmp_path)
     (tmp_path / "checkpoint.safetensors").unlink()
-    with pytest.raises(OutputError, match="--force"):
+    with pytest.raises(OutputError, match="force=True"):
         train(small_recipe(steps=2), recordings, tmp_path)
     assert same_data(load(first.path), first.model)
     assert not same_data(
@@ -85,15 +85,14 @@ def test_another_run_is_never_replaced_unasked(small_recipe, recordings, tmp_pat
 
 def test_fine_tuning_starts_from_the_model_and_never_ends_worse(small_recipe, recordings, tmp_path):
     first = train(small_recipe(), recordings, tmp_path / "first")
-    restored = Learner(small_recipe(), start_from=first.model).models("first")[0]
+    restored = find_design("placed").learner(small_recipe(), start_from=first.model).models("first")[0]
     assert same_data(restored.layers, first.model.layers)
     np.testing.assert_allclose(restored.design.readout.kernel, first.model.design.readout.kernel, atol=1)
-    assert (
-        train(fine_tuning(small_recipe(), 3), recordings, tmp_path / "next", start_from=first.model).score
-        <= first.score
-    )
+    tuned = train(fine_tuning(small_recipe(), 3), recordings, tmp_path / "next", start_from=first.model)
+    assert tuned.score == min(tuned.trained_score, tuned.start_score) and tuned.start_score == first.score
+    assert tuned.kept_start == (tuned.start_score < tuned.trained_score)
     with pytest.raises(InputError, match="not the network of this recipe"):
-        Learner(small_recipe("split"), start_from=first.model)
+        find_design("split").learner(small_recipe("split"), start_from=first.model)
 
 
 def test_two_processes_under_torchrun_train_as_one_does(small_recipe, recordings, tmp_path):
