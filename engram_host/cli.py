@@ -258,8 +258,10 @@ def train(
         from engram_host.training import recipes
         from engram_host.training.footage import Footage
 
-    plan, on_device = recipes.plan(recipe, part or [], steps, seed), choose_device(config.device)
-    model, footage = recipes.first_model(plan, config.scale, start_from), Footage.load(sources)
+    plan = recipes.plan(recipe, part or [], steps, seed)
+    on_device = choose_device(config.device)
+    model = recipes.first_model(plan, config.scale, start_from)
+    footage = Footage.load(sources)
     if footage.left_out:
         _note(f"training holds 6 GB of footage, so {footage.left_out} files, chosen at random, are left out")
     losses = _progress(recipes.train(model, plan, footage, on_device), "steps", plan.steps)

@@ -34,7 +34,8 @@ def side_by_side(panels: dict[str, Array]) -> Array:
 
 class Demo:
     def __init__(self, wide_frames: int) -> None:
-        scene, random = demo_scene(SIZE), np.random.default_rng(0)
+        scene = demo_scene(SIZE)
+        random = np.random.default_rng(0)
         times = range(0, (wide_frames - 1) * WIDE_PERIOD_US + 1, PERIOD_US)
         self.truths = {
             t: cv2.cvtColor(to_bytes(255 * scene.brightness(t)), cv2.COLOR_GRAY2RGB) for t in times
@@ -43,7 +44,8 @@ class Demo:
         self.events = simulate_events(self.truths.items(), SIZE, CONFIG.scale)
 
     def in_process(self) -> Iterator[Frame]:
-        stage, feed = EngramStage(CONFIG), EventFeed(upscale_stream(self.events))
+        stage = EngramStage(CONFIG)
+        feed = EventFeed(upscale_stream(self.events))
         for t_us, wide in self.wide.items():
             feed.deliver(stage, t_us)
             yield from stage.push(wide, look(self.truths[t_us], stage.wanted(size_of(wide))), t_us)
@@ -59,7 +61,8 @@ class Demo:
     def write(self, frames: Iterable[Frame], path: Path, *, force: bool) -> dict[str, float]:
         """Write `frames` between the wide view and the truth, slowed down. Give the PSNR, in dB, of the
         frames that the wide camera took."""
-        scores, images = {"bicubic": FrameScorer(), "engram": FrameScorer()}, {}
+        scores = {"bicubic": FrameScorer(), "engram": FrameScorer()}
+        images = {}
         with write_video(path, PLAYBACK_FPS, force=force) as write:
             for number, frame in enumerate(frames):
                 images["bicubic"] = upsample(

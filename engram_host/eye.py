@@ -45,7 +45,8 @@ def simulate_events(
     coarse = size[0] // scale, size[1] // scale
 
     def chunks() -> Iterator[Array]:
-        simulator, start_us = Simulator(coarse, sensor or Sensor(), seed), None
+        simulator = Simulator(coarse, sensor or Sensor(), seed)
+        start_us = None
         for t_us, image in frames:
             start_us = t_us if start_us is None else start_us
             brightness = downsample(to_luma(trim(image, scale)), scale) / np.float32(255)

@@ -22,7 +22,8 @@ class GlimpsePlanner:
 
     def __init__(self, config: Config, view: Box) -> None:
         self.config, self.view = config, view
-        self._per_frame, self._allowance = config.budget * view.area, 0.0
+        self._per_frame = config.budget * view.area
+        self._allowance = 0.0
         if config.policy == "keyframes":
             self._allowance = view.area - self._per_frame
         self._last_visit: dict[int, int] = {}
@@ -72,7 +73,9 @@ class GlimpsePlanner:
             self._turn += 1
 
     def _surprise(self, scene: SceneState, event_mask: Array | None) -> list[Box]:
-        unexplained, tile, boxes = scene.unexplained(), self._tile, []
+        unexplained = scene.unexplained()
+        tile = self._tile
+        boxes = []
         if event_mask is not None:
             unexplained[event_mask] *= 2
         while self._spend(tile):

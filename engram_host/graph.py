@@ -43,7 +43,8 @@ def graph_frames(
     """
     if sr not in get_args(SrStage):
         raise InputError(f"there is no SR stage {sr}; choose from {', '.join(get_args(SrStage))}")
-    stream, model = EventStream.of(events) if isinstance(events, Recording) else events, load(model)
+    stream = EventStream.of(events) if isinstance(events, Recording) else events
+    model = load(model)
     if sr == "netx":
         import_netx()
 

@@ -61,7 +61,8 @@ class Canvas:
     """
 
     def __init__(self, size: Size, scale: int) -> None:
-        self.box, self.scale = Box(0, 0, *size), scale
+        self.box = Box(0, 0, *size)
+        self.scale = scale
         shape = size[1] + 2 * PAD, size[0] + 2 * PAD
         self.luma = np.full(shape, np.nan, np.float32)
         self.guide = self.luma.copy()

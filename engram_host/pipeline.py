@@ -24,7 +24,9 @@ class EventFeed:
     def __init__(self, events: EventStream, offset_us: int = 0) -> None:
         if abs(offset_us) >= 1 << 62:  # times are 64-bit
             raise InputError(f"--events-start {offset_us} is beyond any clock; give it in microseconds")
-        self._size, self._offset_us, self._chunks = events.size, offset_us, filter(len, events)
+        self._size = events.size
+        self._offset_us = offset_us
+        self._chunks = filter(len, events)
         self._waiting = next(self._chunks, None)
         if self._waiting is None:
             raise InputError("the event file holds no events; give another, or leave out --events")
@@ -80,7 +82,8 @@ def reconstruct(
 
     `report` is told of whatever could not be used. Events that miss the video's time altogether are refused.
     """
-    video, views = wide if isinstance(wide, Video) else None, _views(wide, feed)
+    video = wide if isinstance(wide, Video) else None
+    views = _views(wide, feed)
     frames = first_us = t_us = skipped = 0
     agreed = False
     for t_us, image in views:
@@ -92,7 +95,8 @@ def reconstruct(
             skipped += len(frame.skipped)
             yield frame
         first_us = first_us if frames else t_us
-        frames, agreed = frames + 1, agreed or stage.events_agree
+        frames = frames + 1
+        agreed = agreed or stage.events_agree
     if glimpses:
         for message in _glimpse_notes(glimpses, frames, skipped, stage.config.scale):
             report(message)

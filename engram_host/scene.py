@@ -35,12 +35,16 @@ class SceneState:
     """
 
     def __init__(self, shape: tuple[int, ...], pathways: MemoryPathways, detector: ObjectDetector) -> None:
-        self.pathways, self.detector, self.scale = pathways, detector, pathways.config.scale
-        self.view, self.frame = Box(0, 0, shape[1], shape[0]), -1
+        self.pathways = pathways
+        self.detector = detector
+        self.scale = pathways.config.scale
+        self.view = Box(0, 0, shape[1], shape[0])
+        self.frame = -1
         self.carried, self.instances, self.recent, self.backdrop = (
             WarpedLayer(shape, self.scale) for _ in range(4)
         )
-        self.inputs, self.tracker = FuserInputs.empty(shape, self.scale), Tracker()
+        self.inputs = FuserInputs.empty(shape, self.scale)
+        self.tracker = Tracker()
         self.tracker.next_identity += max((entry.identity for entry in pathways.memory), default=0)
         self.background = Mosaic(shape, self.scale)
         self.previous, self._glimpsed = (
@@ -48,8 +52,11 @@ class SceneState:
         )
         self.wide, self.luma = np.zeros((*shape[:2], 3), np.float32), np.zeros(shape[:2], np.float32)
         self.flow, self._field = (np.zeros((*shape[:2], 2), np.float32) for _ in range(2))
-        self._age, self._motion_mask = np.full(shape[:2], UNSEEN_AGE), MotionMask()
-        self._has_glimpses, self._motion, self._moving = False, np.eye(3), np.zeros(shape[:2], np.uint8)
+        self._age = np.full(shape[:2], UNSEEN_AGE)
+        self._motion_mask = MotionMask()
+        self._has_glimpses = False
+        self._motion = np.eye(3)
+        self._moving = np.zeros(shape[:2], np.uint8)
 
     def observe(
         self, image: Array, glimpses: Sequence[tuple[Array, Box]], event_mask: Array | None = None
@@ -103,10 +110,12 @@ class SceneState:
             if snapshot := self.background.snapshot():
                 memory.offer(self.pathways.make_entry(BACKGROUND, *snapshot, self.frame))
             self.background.clear()
-        self.tracker.instances, self._motion_mask = [], MotionMask()
+        self.tracker.instances = []
+        self._motion_mask = MotionMask()
         self.previous.luma.fill(np.nan)
         if self._has_glimpses:
-            self._glimpsed, self._has_glimpses = Canvas(self._glimpsed.box.size, self.scale), False
+            self._glimpsed = Canvas(self._glimpsed.box.size, self.scale)
+            self._has_glimpses = False
             self._age[:], self._field[:] = UNSEEN_AGE, 0
         for entry in reversed(memory.of(BACKGROUND)):
             if self.background.recognise(self.luma, entry.image, entry.mask):
@@ -136,7 +145,9 @@ class SceneState:
         if self.pathways.config.short_term:
             self._glimpsed.paste(pixels, box.x, box.y)
             covered = box.blocks(self.scale).slices
-            self._field[covered], self._age[covered], self._has_glimpses = 0, 0, True
+            self._field[covered] = 0
+            self._age[covered] = 0
+            self._has_glimpses = True
 
     def _draw_instances(self) -> None:
         self.instances.clear()

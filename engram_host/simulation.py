@@ -34,13 +34,15 @@ def simulate(
 
     Yields, after each wide frame, the share of pixels glimpsed so far. Closing it early writes nothing.
     """
-    scale, random = config.scale, np.random.default_rng(0)
+    scale = config.scale
+    random = np.random.default_rng(0)
     view = wide_box(clip.size, scale)
     if not 0 <= noise <= 255:
         raise InputError(f"the noise is from 0 to 255 grey levels, not {noise}")
     # Key frames need no view of the scene, so they skip the stage.
     stage = None if config.policy == "keyframes" else EngramStage(replace(config, rate=1))
-    gaze, spent = GlimpsePlanner(config, view), 0
+    gaze = GlimpsePlanner(config, view)
+    spent = 0
     with atomic_folder(folder, OUR_FILES, force=force) as target:
         writer = GlimpseWriter(target / GLIMPSES)
         with write_video(target / WIDE, clip.fps / config.rate, lossless=True) as write_wide:

@@ -54,7 +54,8 @@ class EngramStage:
         self._networks = {part: for_inference(model[part].to(device)) for part in parts}
         self._detector = detector or make_detector(config.detector, device)
         self._pathways = MemoryPathways(config, model["association"])
-        self._events, self._contrast = EventQueue(), ContrastFit()
+        self._events = EventQueue()
+        self._contrast = ContrastFit()
         self._scene: SceneState | None = None
         self._gaze: GlimpsePlanner | None = None
         self._intensity: EventIntegrator | None = None
@@ -111,7 +112,8 @@ class EngramStage:
             self._fit_events(counts.sum(0), scene.luma, to_luma(wide))
         # Synthesis overwrites the previous output, which the frames between still need.
         start = Endpoint(scene.wide, deepcopy(scene.previous)) if last and self.config.rate > 1 else None
-        self._last, self._wanted = self._synthesise(scene, wide, placed, times[-1], skipped), None
+        self._last = self._synthesise(scene, wide, placed, times[-1], skipped)
+        self._wanted = None
         if start is None or last is None:
             return [self._last]
         interval = Interpolator(start, Endpoint(scene.wide, scene.previous), counts, self._contrast.step)

@@ -41,7 +41,8 @@ class Warp:
     """Moves the pasted glimpses by DIS flow, and adds their detail where they agree with the wide frame."""
 
     def __init__(self, scale: int) -> None:
-        self._scale, self._paste = scale, Paste(scale)
+        self._scale = scale
+        self._paste = Paste(scale)
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
 
     def __call__(self, wide: Array, glimpses: list[Glimpse]) -> Array:

@@ -66,12 +66,14 @@ def score(
     all_metrics: bool = False,
 ) -> dict[str, Figures]:
     """Figures for the stage ("engram") and each baseline. All get the glimpses that the stage asks for."""
-    random, scale = np.random.default_rng(0), stage.config.scale
+    random = np.random.default_rng(0)
+    scale = stage.config.scale
     scores = {name: FrameScorer(all_metrics=all_metrics) for name in (*baselines, "engram")}
     for number, image in enumerate(clip.frames):
         wide = wide_view(image, scale, NOISE, random)
         boxes = stage.wanted(size_of(wide))
-        glimpses, truth = camera(image, boxes), clip.truth(number, boxes)
+        glimpses = camera(image, boxes)
+        truth = clip.truth(number, boxes)
         scores["engram"].add(to_luma(stage.push(wide, glimpses)[0].image), truth)
         for name, method in baselines.items():
             scores[name].add(method(wide, glimpses), truth)
@@ -85,7 +87,8 @@ def score_between(clip: Clip, config: Config, events: EventStream | None) -> Fig
             f"the events study needs {config.rate + 1} frames of {clip.name}; raise --frames or lower --start"
         )
     stage = EngramStage(replace(config, budget=min(config.budget * config.rate, 1)))
-    random, result = np.random.default_rng(0), FrameScorer()
+    random = np.random.default_rng(0)
+    result = FrameScorer()
     if events is not None:
         for packet in events:
             stage.push_events(packet, events.size)

@@ -86,7 +86,8 @@ def safety(clip: Clip, other: Clip, config: Config) -> StudyRows:
     yield "no glimpses", unseen["engram"]
     yield "wrong glimpses", _engram(clip, config, lambda _, boxes: look(foreign[0], boxes))
     before_cut = replace(clip, images=foreign[:1] * 2 + foreign)
-    after_cut, stage = replace(clip, images=clip.images[:5]), EngramStage(config)
+    after_cut = replace(clip, images=clip.images[:5])
+    stage = EngramStage(config)
     score(before_cut, stage, {})
     for name, figures in score(after_cut, stage, smooth, camera=_blind).items():
         yield f"3 frames after a cut: {name}", figures

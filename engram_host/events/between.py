@@ -46,7 +46,9 @@ class Interpolator:
     """`counts` is from `EventQueue.take`, with one image an output frame, and `step` from `ContrastFit`."""
 
     def __init__(self, first: Endpoint, last: Endpoint, counts: Array | None, step: float | None) -> None:
-        self._ends, self._scale, self._step = (first, last), first.canvas.scale, step
+        self._ends = (first, last)
+        self._scale = first.canvas.scale
+        self._step = step
         self._still = np.zeros((*first.wide.shape[:2], 2), np.float32)
         self._onward, self._backward = (
             align(a.luma, b.canvas, [self._still, dense_flow(a.luma, b.luma) * self._scale]) / self._scale
@@ -62,7 +64,8 @@ class Interpolator:
             share = number / rate
             straight = self._straight_paths(share)
             before, after = (warp(end.wide, path) for end, path in zip(self._ends, straight, strict=True))
-            wide, from_events = before + share * (after - before), list[Array | float]()
+            wide = before + share * (after - before)
+            from_events = list[Array | float]()
             if self._counts is not None:
                 wide[..., 0], from_events = self._integrate(number, share, wide[..., 0].copy())
             inputs.observe(wide, scale)

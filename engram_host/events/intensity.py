@@ -21,7 +21,8 @@ class EventIntegrator:
     """
 
     def __init__(self, size: Size, scale: int) -> None:
-        self._scale, self._contrast = scale, ContrastFit()
+        self._scale = scale
+        self._contrast = ContrastFit()
         self._anchor = to_log(np.full(size[::-1], GREY, np.float32))
         self._signed, self._chroma = np.zeros_like(self._anchor), np.zeros((*size[::-1], 2), np.float32)
         self._is_anchored = np.zeros(size[::-1], bool)

@@ -40,7 +40,8 @@ class MotionMask:
         past = np.dstack([luma, luma]) if self._past is None else self._past
         is_still = np.array_equal(motion, np.eye(3))
         if not is_still:
-            flags, fresh = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, np.dstack([luma, luma])
+            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            fresh = np.dstack([luma, luma])
             past = cv2.warpPerspective(past, motion, luma.shape[::-1], fresh, flags, cv2.BORDER_TRANSPARENT)
         change, novelty = np.abs(luma - past[..., 0]), np.abs(luma - past[..., 1])
         # Resampling an aliased frame errs in proportion to its contrast.

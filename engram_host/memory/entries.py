@@ -47,7 +47,9 @@ class EngramMemory:
     used longest ago loses its oldest entry."""
 
     def __init__(self, capacity: int, limit_bytes: float) -> None:
-        self.capacity, self.limit_bytes, self.nbytes = capacity, limit_bytes, 0
+        self.capacity = capacity
+        self.limit_bytes = limit_bytes
+        self.nbytes = 0
         self._entries: dict[int, list[MemoryEntry]] = {}  # in order of last use
 
     def __iter__(self) -> Iterator[MemoryEntry]:

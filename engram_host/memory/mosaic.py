@@ -28,7 +28,9 @@ class Mosaic:
         self.clear()
 
     def clear(self) -> None:
-        self.canvas, self.view, self.is_empty = Canvas(self._size, self.scale), self._home, True
+        self.canvas = Canvas(self._size, self.scale)
+        self.view = self._home
+        self.is_empty = True
 
     def field(self) -> Array:
         return field_of(self.view, self.shape, self.scale)
@@ -58,7 +60,8 @@ class Mosaic:
 
     def recognise(self, wide: Array, image: Array, known: Array) -> bool:
         """Take up a stored `snapshot` if the wide luma shows the same place."""
-        stored, (height, width) = downsample(to_luma(image), self.scale), self.shape
+        stored = downsample(to_luma(image), self.scale)
+        height, width = self.shape
         stored[~known] = stored[known].mean()
         stored = np.pad(stored, ((height // 2,), (width // 2,)), constant_values=stored.mean())
         if stored.shape[0] < height or stored.shape[1] < width:

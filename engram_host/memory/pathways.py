@@ -61,7 +61,9 @@ class MemoryPathways:
         self, wide: Array, luma: Array, flow: Array, tracker: Tracker, frame: int, layer: WarpedLayer
     ) -> None:
         """Draw on `layer`, for each visible instance, the entry that association picks."""
-        scale, previous, self._active = self.config.scale, self._active, {}
+        scale = self.config.scale
+        previous = self._active
+        self._active = {}
         instances = tracker.visible if self.memory.latest(1) else []
         if not instances:
             return

@@ -84,7 +84,8 @@ def fit(wide: Array, canvas: Canvas, homography: Array, steps: int = 2) -> tuple
 
     Also returns the median error in grey levels before the last step, infinite if the two hardly overlap.
     """
-    (points, seen), side = _samples(wide), max(wide.shape) / 2
+    points, seen = _samples(wide)
+    side = max(wide.shape) / 2
     centred = np.diag([1 / side, 1 / side, 1]) @ shift(-wide.shape[1] / 2, -wide.shape[0] / 2)
     x, y = cv2.perspectiveTransform(points, centred).reshape(-1, 2).T
     typical = np.inf

@@ -37,7 +37,8 @@ def place(glimpse: Glimpse, wide: Array, scale: int, *, check: bool = True) -> t
     if glimpse.x is None or glimpse.y is None:
         image, whole = register(glimpse.image, wide, scale)
     else:
-        image, whole = glimpse.image, Box.of(glimpse.image, glimpse.x, glimpse.y)
+        image = glimpse.image
+        whole = Box.of(glimpse.image, glimpse.x, glimpse.y)
     box = whole.overlap(Box.of(wide).scaled(scale))
     if not box.blocks(scale).area:
         raise MismatchError("it lies outside the frame, or is smaller than a wide pixel")
@@ -74,7 +75,8 @@ def _correlation(first: Array, second: Array) -> float:
 
 def register(image: Array, wide: Array, scale: int) -> tuple[Array, Box]:
     """Find the position, zoom and small rotation of a glimpse, and resample it to the output grid."""
-    luma, matches = to_luma(wide), []
+    luma = to_luma(wide)
+    matches = []
     for pose in _coarse_poses(to_luma(image), luma, scale):
         resized, placed = _posed(image, pose, scale)
         pixels, box = _resample(resized, _refine(resized, placed, luma, scale), Box.of(wide).scaled(scale))

@@ -98,7 +98,8 @@ class Fuser(nn.Module):
         for read, blocks in zip(self.read_blocks, (slopes, *details), strict=True):
             x = torch.addmm(x, blocks.flatten(0, 2), read.weight.T)  # type: ignore[arg-type]
         x = self._trunk(x.view(*cues.shape[:3], -1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).contiguous()
-        luma, doubt = self.heads[-1](x).float(), torch.ones((), device=x.device)
+        luma = self.heads[-1](x).float()
+        doubt = torch.ones((), device=x.device)
         for slot, detail in enumerate(details):
             offered = cues[..., CONTEXT + slot * CUES, None]
             gate = self.heads[slot](x).float().sigmoid_() * offered

@@ -34,13 +34,17 @@ def _events(images: list[Array], scale: int, random: np.random.Generator) -> Eve
 
 
 def between_crops(footage: Footage, model: VideoModel, random: np.random.Generator) -> Iterator[Crop]:
-    scale, rate = model.scale, int(random.choice([2, 3, 4, 4, 4, 6]))
+    scale = model.scale
+    rate = int(random.choice([2, 3, 4, 4, 4, 6]))
     frames = film_episode(footage, scale, random, 4 * rate + 1)
     truths = [truth for truth, _ in frames]
-    queue, contrast, first = _events(truths, scale, random), ContrastFit(), None
+    queue = _events(truths, scale, random)
+    contrast = ContrastFit()
+    first = None
     config = Config(scale, policy="keyframes", budget=random.choice([0.1, 0.3]))
     for key, scene in enumerate(scenes_of(frames[::rate], model, config, is_blind=random.random() < 0.15)):
-        last, start = Endpoint(scene.wide, deepcopy(scene.previous)), (key - 1) * rate
+        last = Endpoint(scene.wide, deepcopy(scene.previous))
+        start = (key - 1) * rate
         if first is not None:
             counts = queue.take([(start + n) * DEFAULT_PERIOD_US for n in range(rate + 1)]) if queue else None
             if counts is not None:

@@ -57,7 +57,8 @@ class Footage:
         sprites = [Sprite(self.photos, size, len(images), random) for _ in range(count)]
         colours = np.eye(3)[random.permutation(3)] * random.uniform(0.8, 1.25)
         colours = np.c_[colours, np.full(3, random.uniform(-20, 10))]
-        flip, grain = random.integers(-1, 3), random.choice([0, 0, 0.7, 1.5]) * (not is_real)
+        flip = random.integers(-1, 3)
+        grain = random.choice([0, 0, 0.7, 1.5]) * (not is_real)
         for time, image in enumerate(images):
             if sprites:
                 canvas = image.astype(np.float32)

@@ -46,7 +46,8 @@ def fit(
 ) -> Iterator[float]:
     """Train one network of `model` in place, yielding each step's loss in grey levels above its floor."""
     network = model.add(part).to(device)
-    optimiser, random = Muon(network, schedule.rate), np.random.default_rng(schedule.seed)
+    optimiser = Muon(network, schedule.rate)
+    random = np.random.default_rng(schedule.seed)
     is_mixed = _has_bfloat16(device)
     kind = torch.bfloat16 if is_mixed else torch.float32
     head_start = min(schedule.steps, 400)  # steps' worth of crops that are gathered before they are needed

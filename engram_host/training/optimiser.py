@@ -17,7 +17,8 @@ class Muon:
     """Muon on hidden convolutions, and Adam on the rest."""
 
     def __init__(self, network: nn.Module, rate: float) -> None:
-        self._all, self._rate = list(network.parameters()), rate
+        self._all = list(network.parameters())
+        self._rate = rate
         self._momenta = {p: torch.zeros_like(p) for p in self._all if p.ndim == 4 and min(p.shape[:2]) >= 16}
         self._adam = torch.optim.Adam(
             [p for p in self._all if p not in self._momenta], betas=(0.9, 0.99), foreach=True

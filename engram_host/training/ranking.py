@@ -87,7 +87,8 @@ def ranking_loss(scores: Tensor, psnr_db: Tensor) -> Tensor:
 
 
 def fit_association(model: VideoModel, footage: Footage, schedule: Schedule) -> Iterator[float]:
-    associator, random = model["association"], np.random.default_rng(schedule.seed)
+    associator = model["association"]
+    random = np.random.default_rng(schedule.seed)
     found: list[Ranking] = []
     for episode in range(schedule.steps // STEPS_PER_EPISODE + 10):
         found += rankings(footage, model, np.random.default_rng([schedule.seed, episode]))

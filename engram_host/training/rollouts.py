@@ -67,7 +67,8 @@ def scenes_of(
 ) -> Iterator[SceneState]:
     """The scene after each frame: the stage without the checks and colour that training does not need."""
     scene = SceneState(frames[0][1].shape, MemoryPathways(config, model["association"]), detect_motion)
-    gaze, network = GlimpsePlanner(config, scene.view), for_inference(model["synthesis"])
+    gaze = GlimpsePlanner(config, scene.view)
+    network = for_inference(model["synthesis"])
     for truth, wide in frames:
         boxes = [] if is_blind else gaze.request(scene)
         glimpses = [(glimpse.image, box) for glimpse, box in zip(look(truth, boxes), boxes, strict=True)]
@@ -80,7 +81,9 @@ def scenes_of(
 
 
 def synthesis_crops(footage: Footage, model: VideoModel, random: np.random.Generator) -> Iterator[Crop]:
-    scale, settings, before = model.scale, random.spawn(1)[0], None
+    scale = model.scale
+    settings = random.spawn(1)[0]
+    before = None
     policy = settings.choice(["keyframes", "scan", "surprise"], p=[0.55, 0.35, 0.1])
     budget = settings.choice([0.05, 0.05, 0.08, 0.12])
     config = Config(scale, policy=policy, budget=budget, short_term=settings.random() > 0.04)
