@@ -18,7 +18,6 @@ from lava_esr.errors import InputError
 from lava_esr.events.formats import write
 
 WIDE, GLIMPSES, EVENTS = "wide.mp4", "glimpses", "events.npz"
-OUR_FILES = r"wide\.mp4|events\.npz|glimpses/(glimpses\.csv|\d+-\d+\.png)"
 
 
 def simulate(
@@ -43,7 +42,7 @@ def simulate(
     stage = None if config.policy == "keyframes" else EngramStage(replace(config, rate=1))
     gaze = GlimpsePlanner(config, view)
     spent = 0
-    with atomic_folder(folder, OUR_FILES, force=force) as target:
+    with atomic_folder(folder, force=force) as target:
         writer = GlimpseWriter(target / GLIMPSES)
         with write_video(target / WIDE, clip.fps / config.rate, lossless=True) as write_wide:
             for number, (t_us, image) in enumerate(islice(clip, 0, None, config.rate)):

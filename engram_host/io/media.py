@@ -15,7 +15,8 @@ import numpy as np
 from engram_host.config import DEFAULT_FPS
 from engram_host.io.folders import atomic_folder, files_in
 from engram_host.observations import Array, Size, size_of
-from lava_esr.errors import InputError, OutputError
+from lava_esr.errors import InputError, OutputError, option
+from lava_esr.events.video_file import frame_rate, timed_frames, upright, video_stream
 from lava_esr.files import atomic_output
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
@@ -43,7 +44,7 @@ class Video:
 
 def check_fps(fps: float, most: int = 1_000_000) -> None:
     if not 0.001 <= fps <= most:
-        raise InputError(f"--fps is from 0.001 to {most:,} frames a second, not {fps}")
+        raise InputError(f"{option('fps')} is from 0.001 to {most:,} frames a second, not {fps}")
 
 
 def read_image(path: Path) -> Array:
@@ -102,60 +103,27 @@ def _open_davis(path: Path) -> Video:
 
     first = list(islice(frames(), 2))
     if not first:
-        raise InputError(f"{path} holds no frames; give it as --events, with - for the wide view")
+        raise InputError(f"{path} holds no frames; use it as events alone, with no wide view")
     period_us = first[-1][0] - first[0][0]
     return Video(size_of(first[0][1]), 1e6 / period_us if period_us > 0 else DEFAULT_FPS, None, None, frames)
 
 
-@contextmanager
-def _video_stream(path: Path) -> Iterator[Any]:
-    try:
-        with path.open("rb") as file, av.open(file, "r") as container:
-            if not container.streams.video:
-                raise InputError(f"{path} has no video stream; give a video file or a folder of frames")
-            yield container.streams.video[0]
-    except av.FFmpegError as error:
-        raise InputError(f"{path} cannot be decoded ({error.strerror}); give an intact video file") from error
-
-
 def _open_file(path: Path) -> Video:
-    with _video_stream(path) as stream:
-        fps = float(stream.average_rate or stream.guessed_rate or DEFAULT_FPS)
-        declared = stream.frames or None
-        duration_us = stream.container.duration
-        first = next(stream.container.decode(stream), None)
-        if first is None:
-            raise InputError(f"{path} holds no frames; give an intact video file")
-        size = size_of(_upright(first))
+    def images() -> Iterator[tuple[int, Array]]:
+        with video_stream(path) as stream:
+            for t_us, frame in timed_frames(stream):
+                yield t_us, upright(frame, frame.to_ndarray(format="rgb24"))
+
+    if (first := next(images(), None)) is None:
+        raise InputError(f"{path} holds no frames; give an intact video file")
+    size = size_of(first[1])
 
     def frames() -> Iterator[tuple[int, Array]]:
-        with _video_stream(path) as stream:
-            for number, (t_us, frame) in enumerate(_timed(stream, round(1e6 / fps))):
-                yield t_us, _of_size(size, _upright(frame), f"frame {number} of {path}")
+        for number, (t_us, image) in enumerate(images()):
+            yield t_us, _of_size(size, image, f"frame {number} of {path}")
 
-    return Video(size, fps, declared, duration_us, frames)
-
-
-def _upright(frame: Any) -> Array:
-    return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)))
-
-
-def _timed(stream: Any, period_us: int) -> Iterator[tuple[int, Any]]:
-    """Decoded frames with times that rise from 0, whatever the file's own stamps do."""
-    is_avi = stream.container.format.name == "avi"  # it stores only decoding times
-    start_us, last_us = None, -period_us
-    for frame in stream.container.decode(stream):
-        stamp = frame.dts if is_avi else frame.pts
-        t_us = last_us + period_us
-        if stamp is not None:
-            stamp_us = round(stamp * stream.time_base / MICROSECOND)
-            start_us = stamp_us - t_us if start_us is None else start_us
-            if stamp_us - start_us > last_us:
-                t_us = stamp_us - start_us
-            elif stamp_us - start_us > last_us - period_us // 2:  # a repeated stamp must not delay the rest
-                t_us = last_us + max(period_us // 16, 1)
-        yield t_us, frame
-        last_us = t_us
+    with video_stream(path) as stream:
+        return Video(size, frame_rate(stream), stream.frames or None, stream.container.duration, frames)
 
 
 @contextmanager
@@ -166,7 +134,7 @@ def write_video(
     first frame's, and nothing appears at `path` unless the block succeeds."""
     suffix = path.suffix.lower()
     if not suffix:
-        with atomic_folder(path, r"\d{6,}\.png", force=force) as folder:
+        with atomic_folder(path, force=force) as folder:
             numbers = count()
             yield lambda _, image: write_image(folder / f"{next(numbers):06d}.png", image)
         return

@@ -169,3 +169,12 @@ def test_video_alone_lists_the_commands(capsys):
 def test_the_commands_load_nothing_heavy():
     check = "import sys, engram_host.cli; sys.exit(bool({'torch', 'cv2', 'numpy'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def test_force_spares_a_users_own_numbered_frames(clip, capsys):
+    Path("mine").mkdir()
+    for number in (499, 500, 501):
+        write_image(Path(f"mine/{number:06d}.png"), IMAGES[0])
+    assert video("simulate", clip, "eye") == video("simulate", clip, "eye", "--force") == 0
+    assert video("run", "eye/wide.mp4", "mine", "--force") == 1
+    assert "holds 000499.png" in capsys.readouterr().err and len(list(Path("mine").iterdir())) == 3
