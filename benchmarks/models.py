@@ -12,7 +12,8 @@ import lava_esr
 import netx_models
 from lava_esr.backends.cpu import CpuBackend
 from lava_esr.evaluation.datasets import open_recordings
-from lava_esr.evaluation.protocols import evaluate, make_pair, own_protocol
+from lava_esr.evaluation.pairs import make_pair, own_protocol
+from lava_esr.evaluation.protocols import evaluate
 from lava_esr.events.array import Recording, between
 from lava_esr.network import Model
 from lava_esr.network.encoding import encode

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from lava_esr.backends import BackendName
 from lava_esr.errors import OutputError
-from lava_esr.evaluation.protocols import BASELINES, Figures, Pair, own_pair, own_protocol, score_pair
+from lava_esr.evaluation.pairs import Pair, own_pair, own_protocol
+from lava_esr.evaluation.protocols import BASELINES, Figures, score_pair
 from lava_esr.events.formats import write
 from lava_esr.events.scenes import demo_scene
 from lava_esr.events.simulator import simulate

@@ -8,15 +8,8 @@ import netx_models
 from lava_esr.backends.cpu import CpuBackend
 from lava_esr.evaluation.datasets import open_recordings
 from lava_esr.evaluation.metrics import rmse_st
-from lava_esr.evaluation.protocols import (
-    BASELINES,
-    as_method,
-    evaluate,
-    make_pair,
-    own_protocol,
-    run_method,
-    simulated_pairs,
-)
+from lava_esr.evaluation.pairs import make_pair, own_protocol, simulated_pairs
+from lava_esr.evaluation.protocols import BASELINES, as_method, evaluate, run_method
 from lava_esr.events.array import index_at
 from lava_esr.events.scenes import demo_scene
 from lava_esr.events.simulator import simulate

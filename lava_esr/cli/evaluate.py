@@ -1,8 +1,9 @@
 """The `evaluate` command."""
 
 import dataclasses
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,6 +13,9 @@ from lava_esr.cli.tables import print_json, print_scores
 from lava_esr.errors import InputError
 from netx_models import DEFAULT, MERGED_DEFAULT
 
+if TYPE_CHECKING:
+    from lava_esr.evaluation.protocols import Result
+
 app = typer.Typer()
 
 
@@ -19,22 +23,26 @@ app = typer.Typer()
 @reads_events
 def evaluate(
     data: Annotated[
-        Path | None, typer.Argument(metavar="DATA", help="The true recordings: a folder or a file.")
+        Path | None,
+        typer.Argument(
+            metavar="DATA", help="A recording, a folder of them, or a folder with coarse/ and fine/."
+        ),
     ] = None,
     model: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME|FILE",
             help="A shipped model, or a NetX file; repeat to compare several.",
-            show_default=f"{MERGED_DEFAULT}, and for the native protocol {DEFAULT} too",
+            show_default=f"{MERGED_DEFAULT} for merged pixels, and {DEFAULT} for the gain",
         ),
     ] = None,
     protocol: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="all|binary|native",
+            metavar="all|binary|native|twice",
             help="How the coarse input is made. all: merge pixels and keep every event. binary: then keep "
-            "one a pixel, polarity and millisecond. native: imitate larger pixels. Repeat for more.",
+            "one a pixel, polarity and millisecond. native: imitate larger pixels, or take a pair's own. "
+            "twice: imitate larger pixels for the truth too. Repeat for more.",
             show_default="what the models expect",
         ),
     ] = None,
@@ -53,34 +61,56 @@ def evaluate(
     """Score models beside the baselines, on recordings made coarse and upscaled again.
 
     Errors are better when lower: rmse (RMSE_ST) and its temporal and spatial parts. psnr and sharpness are \
-better when higher. count_ratio is output events over true events.
+better when higher. count_ratio is output events over true events. The gain is over copying each event to \
+all of its sub-pixels.
     """
     from lava_esr.evaluation import protocols
-    from lava_esr.evaluation.datasets import open_recordings
+    from lava_esr.evaluation.datasets import holds_pairs, open_pairs, open_recordings
+    from lava_esr.evaluation.pairs import simulated_pairs
     from lava_esr.models import load
 
     if (data is None) == (simulated is None):
         raise InputError("give either DATA, the recordings to score on, or --simulated N")
-    asked = protocols.parse_protocols(protocol or (["native"] if simulated else []))
-    default_models = [MERGED_DEFAULT, DEFAULT] if "native" in asked else [MERGED_DEFAULT]
-    models = [load(name) for name in model or default_models]
-    if data:
-        recordings = open_recordings(data, dataset, "test", download=download, **hints).spread(limit)
-        truths: Any = recordings.named()
-    else:
+    has_pairs = data is None or holds_pairs(data)
+    asked = protocols.parse_protocols(protocol or (["native"] if has_pairs else []))
+    defaults = [DEFAULT] if asked == ["twice"] else [MERGED_DEFAULT]
+    if asked != ["twice"] and {"native", "twice"} & set(asked):
+        defaults.append(DEFAULT)
+    models = [load(name) for name in model or defaults]
+    truths: Any
+    if data is None:
         refuse_unused(
             "with --simulated", dataset=dataset, download=download, limit=limit, **dict.fromkeys(hints, True)
         )
-        truths = protocols.simulated_pairs(simulated or 0, models[0].scale)
+        truths = simulated_pairs(simulated or 0, models[0].scale)
+    elif has_pairs:
+        refuse_unused("with a folder of pairs", dataset=dataset, download=download)
+        truths = open_pairs(data, models[0].scale, limit, **hints)
+    else:
+        recordings = open_recordings(data, dataset, "test", download=download, **hints).spread(limit)
+        truths = recordings.named()
     with status_line() as show:
-        results = protocols.evaluate(truths, models, asked, backend, progress=show)
+        results = protocols.evaluate(truths, models, asked, backend, show)
+        if not (model or asked or dataset):
+            with suppress(protocols.NothingToScoreError):  # too few events are left after coarsening
+                results += protocols.evaluate(recordings.named(), [load(DEFAULT)], (), backend, show)
     if not each:
-        results = [dataclasses.replace(result, each={}) for result in results]
+        results = [dataclasses.replace(result, each={}, each_gain={}) for result in results]
     if as_json:
         print_json([dataclasses.asdict(result) for result in results])
-        return
-    for result in results:
-        for name, scores in result.each.items():
-            print_scores(f"{name}, {result.protocol}", scores)
-        counted = "One recording" if result.recordings == 1 else f"Mean of {result.recordings:,} recordings"
-        print_scores(f"{counted}, {protocols.DESCRIPTIONS[result.protocol]}", result.mean)
+    else:
+        for result in results:
+            _print_result(result)
+
+
+def _print_result(result: "Result") -> None:
+    from lava_esr.evaluation.pairs import DESCRIPTIONS
+
+    for name, scores in result.each.items():
+        print_scores(f"{name}, {result.protocol}", scores)
+        if result.gain:
+            print_scores(f"{name}, gain over copying", result.each_gain[name])
+    counted = "One recording" if result.recordings == 1 else f"Mean of {result.recordings:,} recordings"
+    print_scores(f"{counted}, {DESCRIPTIONS[result.protocol]}", result.mean)
+    if result.gain:
+        print_scores(f"{counted}, gain over copying", result.gain)

@@ -1,7 +1,8 @@
 """Untrained upscalers, which a model has to beat. Each maps a recording and a scale to events."""
 
 import math
-from functools import cache
+from collections.abc import Callable
+from functools import cache, wraps
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +10,45 @@ from numpy.typing import NDArray
 from lava_esr.decoders.placed import CreditRule
 from lava_esr.decoders.readout import READOUT_ONE
 from lava_esr.decoders.rows import EventsByRow
-from lava_esr.events.array import EVENT_DTYPE, Events, Recording, make_events, no_events, sort_by_time
+from lava_esr.events.array import (
+    EVENT_DTYPE,
+    Events,
+    Recording,
+    check_size,
+    check_whole,
+    in_order,
+    make_events,
+    no_events,
+    sort_by_time,
+)
 from lava_esr.events.kernels import put
 from lava_esr.native.simd import kernel
 
 STEP_US = 1000
 TRACE_US = 6000
 TRACE_END_US = 30 * TRACE_US  # it falls no further
+MAX_SCALE = 7  # the credit rule has a bit for each sub-pixel
+
+Method = Callable[[Recording, int], Events]
+
+
+def checked(recording: Recording) -> Recording:
+    """A caller's own array may have another layout, order or polarity sign, or leave the sensor."""
+    size = check_size(recording.size)
+    return Recording(in_order(recording.events, size), size)
+
+
+def _baseline(method: Method) -> Method:
+    """Check the arguments, as the kernels do not."""
+
+    @wraps(method)
+    def with_checks(coarse: Recording, scale: int) -> Events:
+        coarse = checked(coarse)
+        scale = check_whole("scale", scale, 1, MAX_SCALE)
+        check_size(side * scale for side in coarse.size)
+        return method(coarse, scale)
+
+    return with_checks
 
 
 @kernel
@@ -40,6 +73,7 @@ def empty(coarse: Recording, scale: int) -> Events:
     return no_events()
 
 
+@_baseline
 def random(coarse: Recording, scale: int) -> Events:
     """Each event goes to a random sub-pixel."""
     return _to_cells(coarse.events, np.random.default_rng(0).integers(scale**2, size=len(coarse)), scale)
@@ -54,11 +88,13 @@ def _take_turns(events: Events, size: tuple[int, int], cells: int) -> NDArray[np
     return turns
 
 
+@_baseline
 def round_robin(coarse: Recording, scale: int) -> Events:
     """The events of each pixel and polarity go to its sub-pixels in turn."""
     return _to_cells(coarse.events, _take_turns(coarse.events, coarse.size, scale**2), scale)
 
 
+@_baseline
 def copy(coarse: Recording, scale: int) -> Events:
     """Each event goes to all of its sub-pixels."""
     return _emit(coarse.events, np.ones((len(coarse), scale**2), np.int16), scale)
@@ -112,6 +148,7 @@ def _interpolated_shares(coarse: Recording, scale: int) -> NDArray[np.float64]:
     return shares
 
 
+@_baseline
 def interpolated(coarse: Recording, scale: int) -> Events:
     """The placed decoder's credit rule, with shares from bicubic interpolation of a 6 ms trace."""
     if len(coarse) == 0:
@@ -136,12 +173,14 @@ def _round_with_carry(
     return numbers
 
 
+@_baseline
 def interpolated_copy(coarse: Recording, scale: int) -> Events:
     """As many events as copying gives, shared out as `interpolated` does."""
     numbers = _round_with_carry(coarse.events, scale**2 * _interpolated_shares(coarse, scale), coarse.size)
     return _emit(coarse.events, numbers, scale)
 
 
+@_baseline
 def poisson(coarse: Recording, scale: int) -> Events:
     """An approximation of Li, Li and Shi's method (2019), which the event paper compares with.
 

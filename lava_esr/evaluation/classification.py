@@ -9,9 +9,10 @@ from collections import defaultdict
 import numpy as np
 import torch
 
-from lava_esr.errors import InputError
+from lava_esr.errors import InputError, option
 from lava_esr.evaluation.datasets import Recordings
-from lava_esr.evaluation.protocols import Figures, downstream_inputs, make_pair, own_protocol
+from lava_esr.evaluation.pairs import make_pair, own_protocol
+from lava_esr.evaluation.protocols import Figures, downstream_inputs
 from lava_esr.events.array import Events, Recording, Size
 from lava_esr.network import Model
 
@@ -37,7 +38,9 @@ def _voxel_grids(recordings: Recordings, model: Model, size: Size) -> dict[str, 
         if len(truth) == 0:
             raise InputError(f"{name} has no events; remove it")
         if truth.size != size:
-            raise InputError(f"{name} is not {size[0]}x{size[1]} as the first is; give --size, or remove it")
+            raise InputError(
+                f"{name} is not {size[0]}x{size[1]} as the first is; give {option('size')}, or remove it"
+            )
         pair = make_pair(truth, model.scale, own_protocol(model))
         for kind, events in downstream_inputs(pair, model, threads=1).items():
             grids[kind][index] = _voxel_grid(events, truth)
@@ -82,7 +85,9 @@ def classify(
     if len(classes) < 2 or not {entry.label for entry in test.entries} <= set(classes):
         raise InputError("put the recordings in one folder for each class, with the same names in both parts")
     if (len(train) + len(test)) * 2 * TIME_BINS * size[0] * size[1] > MAX_VOXELS:
-        raise InputError("the recordings' voxel grids would take over 16 GB; use fewer, with --limit")
+        raise InputError(
+            f"the voxel grids would take over 16 GB; use fewer recordings, with {option('limit')}"
+        )
     train_labels, test_labels = (
         torch.tensor([classes.index(each.label) for each in part.entries]) for part in (train, test)
     )

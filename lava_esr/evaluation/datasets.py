@@ -8,8 +8,9 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from lava_esr.errors import InputError, needs_extra
+from lava_esr.errors import InputError, needs_extra, option
 from lava_esr.evaluation.metrics import BLOCK_US
+from lava_esr.evaluation.pairs import Pair
 from lava_esr.events.array import Recording, Size, between
 from lava_esr.events.formats import find_recordings, is_ros2_bag, read
 from lava_esr.files import PathLike, natural_order
@@ -83,9 +84,12 @@ class Recordings(Sequence[Recording]):
 
     def spread(self, limit: int | None) -> "Recordings":
         """At most `limit` of them, evenly spaced, so that every class keeps its share."""
-        if limit is None or limit >= len(self):
-            return self
-        return Recordings([self.entries[index * len(self) // limit] for index in range(limit)])
+        return Recordings(_spread(self.entries, limit))
+
+
+def _spread(items: list[Any], limit: int | None) -> list[Any]:
+    count = min(len(items), limit or len(items))
+    return [items[index * len(items) // count] for index in range(count)]
 
 
 def _between(recording: Recording, start_us: int, end_us: int) -> Recording:
@@ -152,7 +156,7 @@ def open_recordings(
     """
     root = Path(source).absolute()
     if download and dataset is None:
-        raise InputError("--download needs the name of a data set; add --dataset")
+        raise InputError(f"{option('download', True)} needs the name of a data set; add {option('dataset')}")
     if dataset and download:
         paths = _download(dataset, root, part)
     elif root.is_file() or is_ros2_bag(root):
@@ -177,6 +181,38 @@ def open_recordings(
     return Recordings(entries)
 
 
+def holds_pairs(folder: PathLike) -> bool:
+    return all((Path(folder) / part).is_dir() for part in ("coarse", "fine"))
+
+
+def open_pairs(
+    folder: PathLike, scale: int = 2, limit: int | None = None, **hints: Any
+) -> Iterator[tuple[str, Pair]]:
+    """Read, one at a time, the recordings that have one name in a folder's `coarse/` and `fine/`.
+
+    Args:
+        scale: How many times as wide the coarse pixels are.
+        limit: Read only so many pairs, evenly spread.
+        hints: Those of `read`. A `size` is the coarse sensor's.
+
+    Raises:
+        InputError: A recording has no partner.
+    """
+    root = Path(folder).absolute()
+    fine_hints = hints | {"size": tuple(side * scale for side in hints["size"])} if "size" in hints else hints
+    coarse, fine = (
+        {
+            Path(each.name).relative_to(root / part): each
+            for each in open_recordings(root / part, **given).entries
+        }
+        for part, given in (("coarse", hints), ("fine", fine_hints))
+    )
+    if lone := coarse.keys() ^ fine.keys():
+        raise InputError(f"{min(lone)} is in only one of coarse/ and fine/ in {folder}; add or remove it")
+    for name in _spread(list(fine), limit):
+        yield str(name), Pair(coarse[name].read(), fine[name].read())
+
+
 def open_parts(
     train: PathLike,
     test: PathLike,
@@ -188,5 +224,5 @@ def open_parts(
     parts = open_recordings(train, dataset, "train", **hints), open_recordings(test, dataset, "test", **hints)
     train_files, test_files = ({Path(entry.name).resolve() for entry in part.entries} for part in parts)
     if train_files & test_files:
-        raise InputError("TRAIN and TEST share recordings; give separate folders, or name a --dataset")
+        raise InputError(f"the two parts share recordings; give separate folders, or {option('dataset')}")
     return parts[0].spread(limit), parts[1].spread(limit)

@@ -9,7 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.errors import InputError
-from lava_esr.events.array import Events, Recording, Size
+from lava_esr.events.array import (
+    ANY_SENSOR,
+    MAX_TIME_US,
+    Events,
+    Recording,
+    Size,
+    as_events,
+    check_size,
+    check_whole,
+)
 from lava_esr.native.simd import inline, kernel
 
 VOXEL_US = 1000
@@ -33,7 +42,7 @@ class Score:
 def _write_keys(events: Events, width: int, start_us: int, time_bits: int, side: int, keys: Keys) -> None:
     for index, event in enumerate(events):
         pixel, t_us = np.int64(event["y"]) * width + event["x"], event["t"] - start_us
-        keys[index] = 4 * ((pixel << time_bits) + t_us) + 2 * (event["p"] > 0) + side
+        keys[index] = 4 * ((pixel << time_bits) + t_us) + 2 * event["p"] + side
 
 
 @inline
@@ -96,6 +105,7 @@ class Overlay:
     """An output and the truth in one list, sorted by pixel and time. Each measure is one pass over it."""
 
     def __init__(self, output: Events, truth: Events) -> None:
+        output, truth = (as_events(events, ANY_SENSOR) for events in (output, truth))
         if len(truth) == 0:
             raise InputError("the true stream has no events; give one that spans at least two bins")
         streams = [truth, output] if len(output) else [truth]
@@ -122,7 +132,7 @@ class Overlay:
         return self._true_us[1] // bin_us - self._true_us[0] // bin_us
 
     def rmse_st(self, bin_us: int = VOXEL_US) -> Score:
-        if bin_us < 1 or BLOCK_US % bin_us:
+        if BLOCK_US % check_whole("bin_us", bin_us, 1, BLOCK_US):
             raise InputError(f"a bin must divide {BLOCK_US} µs, which {bin_us} µs does not")
         if self._true_bins(bin_us) == 0:
             raise InputError(f"the true stream must span at least two bins of {bin_us} µs to be scored")
@@ -132,6 +142,8 @@ class Overlay:
         return Score((temporal + spatial) ** 0.5, temporal**0.5, spatial**0.5)
 
     def change_psnr(self, window_us: int, size: Size) -> float:
+        window_us = check_whole("window_us", window_us, 1, MAX_TIME_US)
+        size = check_size(size)
         squares, peak = _change_errors(self._keys, self._time_bits, self._start_us % window_us, window_us)
         error = squares / ((self._true_bins(window_us) + 1) * size[0] * size[1])
         return float(10 * np.log10(max(peak, 1) ** 2 / error)) if error else math.inf

@@ -1,37 +1,30 @@
-"""The benchmarks: how a coarse input is made from a true recording, and how methods are scored on it."""
+"""The benchmarks: scoring models beside the baselines, under each way of making the input."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
 from lava_esr.backends import BackendName
-from lava_esr.decoders.split import Split
 from lava_esr.errors import InputError
 from lava_esr.evaluation import baselines
+from lava_esr.evaluation.baselines import Method
+from lava_esr.evaluation.gain import GainOverCopying
 from lava_esr.evaluation.metrics import CHANGE_WINDOWS_US, VOXEL_US, Overlay
+from lava_esr.evaluation.pairs import DESCRIPTIONS, Pair, Protocol, make_pair, own_protocol
 from lava_esr.evaluation.sharpness import Sharpness
-from lava_esr.events.array import Events, Recording, in_order
-from lava_esr.events.merge import first_per_voxel, merge_pixels, merged_size
-from lava_esr.events.scenes import MovingScene, random_scene
-from lava_esr.events.simulator import integrate_and_fire, random_sensor, simulate
+from lava_esr.events.array import Events, Recording
 from lava_esr.network import Model
 from lava_esr.upscaler import upscale
 
-Protocol = Literal["all", "binary", "native"]
-Method = Callable[[Recording, int], Events]
 Figures = dict[str, float]
 
 log = logging.getLogger(__name__)
 
-DESCRIPTIONS: dict[Protocol, str] = {
-    "all": "merged pixels with all events",
-    "binary": "merged pixels with one event a voxel",
-    "native": "a coarser sensor's own stream",
-}
-SCENE_SIZE, SCENE_US = (128, 96), 300_000
 FINE_BINS_US = (100, 10)
 BASELINES: dict[str, Method] = {
     "empty": baselines.empty,
@@ -44,30 +37,13 @@ BASELINES: dict[str, Method] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Pair:
-    coarse: Recording
-    truth: Recording
-
-
-def make_pair(truth: Recording, scale: int, protocol: Protocol) -> Pair:
-    """`all` merges pixels, `binary` then keeps one event a voxel, and `native` imitates larger pixels."""
-    if protocol == "native":
-        events = integrate_and_fire(truth.events, truth.size, scale)
-    else:
-        events = merge_pixels(truth.events, scale)
-        events = first_per_voxel(events) if protocol == "binary" else events
-    return Pair(Recording(events, merged_size(truth.size, scale)), truth)
+class NothingToScoreError(InputError):
+    """Every truth is too short."""
 
 
 def scorable(truth: Recording) -> bool:
     """RMSE_ST divides by the span from the first millisecond with an event to the last."""
     return len(truth) > 0 and truth["t"][-1] // VOXEL_US > truth["t"][0] // VOXEL_US
-
-
-def own_protocol(model: Model) -> Protocol:
-    """The kind of input that a model is made for."""
-    return "native" if isinstance(model.design, Split) else "binary" if model.input_bits == 1 else "all"
 
 
 def as_method(model: Model, backend: BackendName = "cpu", threads: int | None = None) -> Method:
@@ -92,12 +68,6 @@ def downstream_inputs(pair: Pair, model: Model, threads: int | None = None) -> d
     return streams | {"true": pair.truth.events}
 
 
-def own_pair(sensors: Pair, model: Model) -> Pair:
-    """The input that `model` is made for, from what a coarse and a fine sensor saw of one scene."""
-    protocol = own_protocol(model)
-    return sensors if protocol == "native" else make_pair(sensors.truth, model.scale, protocol)
-
-
 def score_pair(pair: Pair, methods: dict[str, Method], scale: int, *, native: bool) -> dict[str, Figures]:
     """Each method's RMSE_ST and event count; then timing in finer bins or, if `native`, image measures."""
     truth, scores = pair.truth, {}
@@ -118,8 +88,6 @@ def score_pair(pair: Pair, methods: dict[str, Method], scale: int, *, native: bo
 
 def mean_scores(scores: Sequence[dict[str, Figures]]) -> dict[str, Figures]:
     """Means over recordings. One that a measure does not apply to is left out of that measure."""
-    if not scores:
-        raise InputError("there is no recording to score; give files whose events span 2 ms or more")
 
     def mean(values: Iterable[float]) -> float:
         finite = [value for value in values if np.isfinite(value)]
@@ -127,59 +95,80 @@ def mean_scores(scores: Sequence[dict[str, Figures]]) -> dict[str, Figures]:
 
     return {
         name: {key: mean(each[name][key] for each in scores) for key in figures}
-        for name, figures in scores[0].items()
+        for name, figures in (scores[0] if scores else {}).items()
     }
 
 
-def methods_for(models: Sequence[Model], backend: BackendName = "cpu") -> tuple[dict[str, Method], int]:
-    """The baselines and the models by name, and the scale that the models share."""
+def score_gain(
+    pair: Pair, models: dict[str, Model], methods: dict[str, Method], backend: BackendName = "cpu"
+) -> dict[str, Figures]:
+    """The gain over copying of bicubic frames, and of each model as frames and as its method's events."""
+    scale = next(iter(models.values())).scale
+    gain = GainOverCopying(pair, scale)
+    scores = {"bicubic": {"events_db": math.nan, "frames_db": gain.of_bicubic()}}
+    for name, model in models.items():
+        scores[name] = {
+            "events_db": gain.of_events(methods[name](pair.coarse, scale)),
+            "frames_db": gain.of_model_frames(model, backend),
+        }
+    return scores
+
+
+def by_name(models: Sequence[Model]) -> dict[str, Model]:
+    """Models under names that differ from each other's and from the baselines'."""
     if len({model.scale for model in models}) != 1:
         raise InputError("models of different scales cannot be compared; evaluate them one at a time")
-    methods = dict(BASELINES)
-    for model in models:
-        name = f"{model.name} ({len(methods)})" if model.name in methods else model.name
-        methods[name] = as_method(model, backend)
-    return methods, models[0].scale
+    named: dict[str, Model] = {}
+    for number, model in enumerate(models, len(BASELINES)):
+        is_taken = model.name in ("bicubic", *BASELINES, *named)
+        named[f"{model.name} ({number})" if is_taken else model.name] = model
+    return named
 
 
 def parse_protocols(names: Iterable[str]) -> list[Protocol]:
     chosen = [name.lower() for name in names]
     if unknown := set(chosen) - set(DESCRIPTIONS):
         raise InputError(f"there is no protocol {min(unknown)}; choose from {', '.join(DESCRIPTIONS)}")
-    return [protocol for protocol in DESCRIPTIONS if protocol in chosen]
-
-
-def simulated_scene(number: int, scale: int) -> tuple[MovingScene, Pair]:
-    """A test scene, as a coarse and a fine sensor of one random design see it. No training run draws it."""
-    random = np.random.default_rng([2, 2, 2, number])
-    scene = random_scene(SCENE_SIZE, random)
-    truth, coarse = simulate(scene.frames(SCENE_US), (1, scale), random_sensor(random), number)
-    return scene, Pair(coarse, truth)
-
-
-def simulated_pairs(scenes: int, scale: int) -> Iterator[tuple[str, Pair]]:
-    return ((f"scene {number}", simulated_scene(number, scale)[1]) for number in range(scenes))
+    return sorted((each for each in DESCRIPTIONS if each in chosen), key=chosen.index)
 
 
 @dataclass(frozen=True)
 class Result:
-    """The scores of one protocol, by method and measure. `each` has them for every recording."""
+    """The scores of one protocol. docs/evaluation.md defines the measures.
+
+    Attributes:
+        recordings: How many were scored.
+        mean: By method and measure, such as `mean["general"]["rmse"]`.
+        each: The same for every recording, by its name.
+        gain: Under `native` and `twice`, the mean gain over copying of each model and of "bicubic", as
+            "events_db" and "frames_db".
+        each_gain: The same for every recording.
+    """
 
     protocol: Protocol
     recordings: int
     mean: dict[str, Figures]
     each: dict[str, dict[str, Figures]]
     basis: str = "measured"
+    gain: dict[str, Figures] = field(default_factory=dict)
+    each_gain: dict[str, dict[str, Figures]] = field(default_factory=dict)
 
 
-def _usual_protocols(models: Sequence[Model]) -> list[Protocol]:
+def _usual_protocols(models: Sequence[Model], given: Recording | Pair) -> list[Protocol]:
     own = {own_protocol(model) for model in models}
-    return parse_protocols(own if own == {"native"} else own | {"all", "binary"})
+    merged: list[Protocol] = [] if own == {"native"} else ["all", "binary"]
+    if "native" not in own:
+        return merged
+    return [*merged, "native" if isinstance(given, Pair) else "twice"]
 
 
-def _checked(recording: Recording) -> Recording:
-    """A caller's own array may have another layout, order or polarity sign, or leave the sensor."""
-    return Recording(in_order(recording.events, recording.size), recording.size)
+def _pair_for(name: str, given: Recording | Pair, scale: int, protocol: Protocol) -> Pair:
+    try:
+        if not isinstance(given, Pair):
+            return make_pair(given, scale, protocol)
+        return given.checked(scale) if protocol == "native" else make_pair(given.truth, scale, protocol)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
 
 
 def evaluate(
@@ -189,30 +178,59 @@ def evaluate(
     backend: BackendName = "cpu",
     progress: Callable[[str], object] = lambda name: None,
 ) -> list[Result]:
-    """Score models and baselines on named recordings. A `Pair` brings its own native input.
+    """Score models and baselines on recordings that are made coarse and upscaled again.
 
-    Without `protocols`, a split model is scored under `native`, and any other under `all` and `binary`.
+    Args:
+        truths: Names with recordings. A `Pair` brings its own input for `native`.
+        models: Loaded models of one scale.
+        protocols: Any of "all", "binary", "native" and "twice". By default, a model for a camera's own
+            stream is scored under `twice`, or `native` on pairs, and any other under `all` and `binary`.
+        backend: What runs the models.
+        progress: Called with each recording's name.
+
+    Returns:
+        One result for each protocol under which a truth spans 2 ms or more. Shorter ones are left out.
+
+    Raises:
+        InputError: Nothing could be scored, the scales differ, or an event lies outside its sensor.
+
+    Example:
+        >>> (result,) = evaluate([("street", recording)], [lava_esr.load("camera")])
+        >>> result.gain["camera"]["frames_db"] - result.gain["bicubic"]["frames_db"]
     """
-    methods, scale = methods_for(models, backend)
-    protocols = protocols or _usual_protocols(models)
-    scores: dict[Protocol, dict[str, dict[str, Figures]]] = {protocol: {} for protocol in protocols}
+    named = by_name(models)
+    scale = models[0].scale
+    protocols = parse_protocols(protocols)
+    # Both tables need a model's events.
+    methods = BASELINES | {name: lru_cache(1)(as_method(model, backend)) for name, model in named.items()}
+    scores: dict[Protocol, dict[str, dict[str, Figures]]] = defaultdict(dict)
+    gains: dict[Protocol, dict[str, dict[str, Figures]]] = defaultdict(dict)
     too_short = []
     for name, given in truths:
         progress(name)
-        truth = _checked(given.truth if isinstance(given, Pair) else given)
-        if not scorable(truth):
-            too_short.append(name)
-            continue
-        for protocol in protocols:
-            native = protocol == "native"
-            if native and isinstance(given, Pair):
-                pair = Pair(_checked(given.coarse), truth)
-            else:
-                pair = make_pair(truth, scale, protocol)
+        for protocol in protocols or _usual_protocols(models, given):
+            pair = _pair_for(name, given, scale, protocol)
+            if not scorable(pair.truth):
+                too_short.append(name)
+                continue
+            native = protocol in ("native", "twice")
             scores[protocol][name] = score_pair(pair, methods, scale, native=native)
-    if too_short and any(scores.values()):
-        log.warning("not scored, as they span under 2 ms: %d, starting with %s", len(too_short), too_short[0])
+            if native:
+                gains[protocol][name] = score_gain(pair, named, methods, backend)
+    if not scores:
+        raise NothingToScoreError("there is no recording to score; give files whose events span 2 ms or more")
+    if too_short:
+        log.warning(
+            "not scored, as they span under 2 ms: %d, starting with %s", len(set(too_short)), too_short[0]
+        )
     return [
-        Result(protocol, len(each), mean_scores(list(each.values())), each)
+        Result(
+            protocol,
+            len(each),
+            mean_scores(list(each.values())),
+            each,
+            gain=mean_scores(list(gains[protocol].values())),
+            each_gain=gains[protocol],
+        )
         for protocol, each in scores.items()
     ]

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from lava_esr.evaluation.metrics import local_ssim
-from lava_esr.evaluation.protocols import Figures, downstream_inputs, mean_scores, own_pair, simulated_scene
+from lava_esr.evaluation.pairs import own_pair, simulated_scene
+from lava_esr.evaluation.protocols import Figures, downstream_inputs, mean_scores
 from lava_esr.events.array import Events, Size, index_at
 from lava_esr.events.simulator import DARK_LEVEL, Image
 from lava_esr.network import Model

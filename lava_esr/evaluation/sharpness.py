@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.events.array import MAX_SIDE, Events, Recording
+from lava_esr.events.array import ANY_SENSOR, MAX_SIDE, Events, Recording, as_events
 from lava_esr.native.simd import kernel
 
 PATCH_PIXELS = 32
@@ -69,11 +69,12 @@ class Sharpness:
     """Scores streams against one true recording, which itself scores 1. NaN if no patch has enough events."""
 
     def __init__(self, truth: Recording) -> None:
-        self._first_us = int(truth["t"][0])
-        patches = dict(_patches(truth.events, self._first_us))
+        events = as_events(truth.events, ANY_SENSOR)
+        self._first_us = int(events["t"][0]) if len(events) else 0
+        patches = dict(_patches(events, self._first_us))
         self._numbers = np.array(list(patches), np.int64)
-        self._travels = [_find_travel(events) for events in patches.values()]
-        self._true = self._total(truth.events)
+        self._travels = [_find_travel(patch) for patch in patches.values()]
+        self._true = self._total(events)
 
     def _total(self, events: Events) -> float:
         patches = _patches(events, self._first_us, self._numbers)
@@ -82,4 +83,4 @@ class Sharpness:
         )
 
     def __call__(self, events: Events) -> float:
-        return self._total(events) / self._true if self._true else float("nan")
+        return self._total(as_events(events, ANY_SENSOR)) / self._true if self._true else float("nan")

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from lava_esr.errors import InputError
-from lava_esr.evaluation.protocols import Figures, evaluate, own_protocol
+from lava_esr.evaluation.pairs import own_protocol
+from lava_esr.evaluation.protocols import Figures, evaluate
 from lava_esr.events.array import Recording
 from lava_esr.files import PathLike
 from lava_esr.training.checkpoint import History

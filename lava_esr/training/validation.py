@@ -7,7 +7,8 @@ from typing import ClassVar
 import numpy as np
 
 from lava_esr.evaluation.metrics import BLOCK_US, rmse_st
-from lava_esr.evaluation.protocols import Pair, as_method, make_pair, own_protocol, run_method, scorable
+from lava_esr.evaluation.pairs import Pair, make_pair, own_protocol
+from lava_esr.evaluation.protocols import as_method, run_method, scorable
 from lava_esr.events.array import Recording, index_at
 from lava_esr.network import Model
 

@@ -6,7 +6,8 @@ from lava_esr.errors import InputError
 from lava_esr.evaluation import baselines
 from lava_esr.evaluation.datasets import open_recordings
 from lava_esr.evaluation.metrics import rmse_st
-from lava_esr.evaluation.protocols import BASELINES, evaluate, make_pair, simulated_pairs
+from lava_esr.evaluation.pairs import make_pair, simulated_pairs
+from lava_esr.evaluation.protocols import BASELINES, evaluate
 from lava_esr.events.array import make_events, no_events
 from tests.evaluation.support import as_others_keep_it
 from tests.helpers import random_model, random_recording
@@ -49,8 +50,8 @@ def test_each_protocol_makes_its_input():
 
 
 def test_models_are_scored_beside_baselines_under_their_own_protocols():
-    truths = [("a", random_recording()), ("too short", random_recording(duration_us=500))]
-    for design, protocols in (("placed", ["all", "binary"]), ("split", ["native"])):
+    truths = [("a", random_recording(events=9000)), ("too short", random_recording(duration_us=500))]
+    for design, protocols in (("placed", ["all", "binary"]), ("split", ["twice"])):
         results = evaluate(truths, [random_model(design)])
         assert [(result.protocol, result.recordings) for result in results] == [
             (name, 1) for name in protocols
