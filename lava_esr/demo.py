@@ -2,24 +2,33 @@
 
 import json
 from pathlib import Path
+from typing import NamedTuple
 
 from lava_esr.backends import BackendName
 from lava_esr.errors import OutputError
 from lava_esr.evaluation.pairs import Pair, own_pair, own_protocol
-from lava_esr.evaluation.protocols import BASELINES, Figures, score_pair
+from lava_esr.evaluation.protocols import BASELINES, Figures, score_gain, score_pair
 from lava_esr.events.formats import write
 from lava_esr.events.scenes import demo_scene
 from lava_esr.events.simulator import simulate
 from lava_esr.files import PathLike, atomic_output, check_outputs
 from lava_esr.models import ModelLike, load
+from lava_esr.report.panels import Bicubic, ModelFrames, PanelSource
 from lava_esr.report.render import render
 from lava_esr.upscaler import upscale
 
 FORMAT_VERSION = 1
 DURATION_US = 300_000
 PICTURE_WINDOW_US = 20_000
-SCORES, PICTURE = "scores.json", "demo.png"
+PICTURE_CROP = (60, 80, 96, 112)  # in fine pixels: the smallest lettering and the wheel
+SCORES = "scores.json"
+PICTURE = "demo.png"
 RECORDINGS = ("input.npz", "upscaled.npz", "truth.npz")
+
+
+class DemoScores(NamedTuple):
+    scores: dict[str, Figures]
+    gain: dict[str, Figures]  # over copying; empty for a model that takes merged pixels
 
 
 def _check_folder(folder: Path, force: bool) -> None:
@@ -33,7 +42,7 @@ def _check_folder(folder: Path, force: bool) -> None:
 
 def run_demo(
     folder: PathLike, model: ModelLike, backend: BackendName = "cpu", *, force: bool = False
-) -> dict[str, Figures]:
+) -> DemoScores:
     """Leave a picture, three recordings and the scores in `folder`, and give the scores."""
     folder, model = Path(folder), load(model)
     _check_folder(folder, force)
@@ -41,12 +50,29 @@ def run_demo(
     pair = own_pair(Pair(coarse, truth), model)
     finer = upscale(pair.coarse, model, backend)
     methods = BASELINES | {model.name: lambda *_: finer.events}
-    scores = score_pair(pair, methods, model.scale, native=own_protocol(model) == "native")
-    record = {"lava_esr_demo": FORMAT_VERSION, "basis": "measured", "scores": scores}
+    native = own_protocol(model) == "native"
+    result = DemoScores(
+        score_pair(pair, methods, model.scale, native=native),
+        score_gain(pair, {model.name: model}, methods, backend) if native else {},
+    )
+    record = {"lava_esr_demo": FORMAT_VERSION, "basis": "measured", **result._asdict()}
     with atomic_output(folder / SCORES, force=True) as path:  # first, as it marks the others as ours
-        path.write_text(json.dumps(record, indent=1))
-    panels = {"input": pair.coarse, "upscaled": finer, "true finer sensor": truth}
-    render(folder / PICTURE, panels, start_us=DURATION_US // 3, window_us=PICTURE_WINDOW_US, force=True)
-    for name, recording in zip(RECORDINGS, panels.values(), strict=True):
+        path.write_text(json.dumps(record, indent=1).replace(": NaN", ": null"))
+    panels: dict[str, PanelSource] = {
+        "input": pair.coarse,
+        "bicubic": Bicubic(pair.coarse, model.scale),
+        f"{model.name}, as frames": ModelFrames(pair.coarse, model),
+        "true finer sensor": truth,
+    }
+    left, top, width, height = (each // model.scale for each in PICTURE_CROP)
+    render(
+        folder / PICTURE,
+        panels,
+        start_us=DURATION_US // 3,
+        window_us=PICTURE_WINDOW_US,
+        crop=(left, top, width, height),
+        force=True,
+    )
+    for name, recording in zip(RECORDINGS, (pair.coarse, finer, truth), strict=True):
         write(folder / name, recording, force=True)
-    return scores
+    return result

@@ -9,6 +9,7 @@ import typer
 from lava_esr.cli.options import Force, Hints, Json, reads_events, refuse_unused, to_microseconds
 from lava_esr.cli.status import status_line
 from lava_esr.cli.tables import print_json
+from lava_esr.errors import InputError
 from lava_esr.files import check_output
 
 app = typer.Typer()
@@ -67,6 +68,18 @@ def downscale(
     write(target, merge.downscale(open_events(source, **hints), scale), force)
 
 
+def _parse_crop(text: str | None) -> tuple[int, int, int, int] | None:
+    if text is None:
+        return None
+    try:
+        left, top, width, height = map(int, text.split(","))
+    except ValueError as error:
+        raise InputError(
+            f"--crop {text} is not left, top, width and height; write it as 40,30,64,48"
+        ) from error
+    return left, top, width, height
+
+
 @app.command()
 @reads_events
 def render(
@@ -87,13 +100,31 @@ def render(
     ] = None,
     speed: Annotated[float, typer.Option(help="A video's speed; 0.1 is ten times slower than life.")] = 1.0,
     fps: Annotated[int, typer.Option(help="A video's frames a second, up to 100.")] = FPS,
+    crop: Annotated[
+        str | None, typer.Option(metavar="X,Y,W,H", help="The part to show, in the first recording's pixels.")
+    ] = None,
+    zoom: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Show the finest pixels N wide.", show_default="for 360 rows"),
+    ] = None,
+    bicubic: Annotated[
+        bool, typer.Option("--bicubic", help="Add a panel of the first recording, resized with bicubic.")
+    ] = False,
+    frames: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODEL", help="Add a panel of this model's finer frames of the first recording."
+        ),
+    ] = None,
     force: Force = False,
     *,
     hints: Hints,
 ) -> None:
     """Draw recordings side by side, such as input and output. Reading options apply to the first."""
     from lava_esr.events.formats import open_events
+    from lava_esr.models import load
     from lava_esr.report import render as drawing
+    from lava_esr.report.panels import Bicubic, ModelFrames, PanelSource
 
     if drawing.picture_suffix(target) == ".png":
         refuse_unused("for a .png", speed=speed != 1, fps=fps != FPS)
@@ -106,15 +137,26 @@ def render(
         )
         for source in sources
     }
+    label, first = next(iter(streams.items()))
+    scale = round(max(stream.size[0] for stream in streams.values()) / first.size[0])
+    made: dict[str, PanelSource] = {}
+    if frames:
+        model = load(frames)
+        made[f"{model.name}, as frames"] = ModelFrames(first, model)
+        scale = model.scale
+    if bicubic:
+        made = {"bicubic": Bicubic(first, max(2, scale))} | made
     with status_line() as show:
         drawing.render(
             target,
-            streams,
+            {label: first, **made, **streams},
             start_us=to_microseconds(start, "--start", least=0) or 0,
             window_us=to_microseconds(window, "--window"),
             duration_us=to_microseconds(duration, "--duration"),
             fps=fps,
             speed=speed,
+            crop=_parse_crop(crop),
+            zoom=zoom,
             force=force,
-            progress=lambda frames: show(f"{frames:,} frames, {frames * speed / fps:.1f} s of the recording"),
+            progress=lambda done: show(f"{done:,} frames, {done * speed / fps:.1f} s of the recording"),
         )

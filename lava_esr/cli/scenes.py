@@ -27,7 +27,10 @@ def demo(
     """Upscale a built-in scene, and leave a picture, the events and the scores."""
     from lava_esr.demo import run_demo
 
-    print_scores("Against a simulated finer sensor", run_demo(folder, model, backend, force=force))
+    scores, gain = run_demo(folder, model, backend, force=force)
+    print_scores("Against a simulated finer sensor", scores)
+    if gain:
+        print_scores("Gain over copying", gain)
     print(f"Look at {folder / 'demo.png'}; the events and scores.json are beside it.")
 
 

@@ -1,4 +1,4 @@
-"""The `study` commands: the event paper's other results."""
+"""The `study` commands: the event paper's other results, and simulated test targets."""
 
 import dataclasses
 from pathlib import Path
@@ -12,12 +12,13 @@ from lava_esr.cli.tables import Scores, print_json, print_scores
 from lava_esr.errors import needs_extra
 from netx_models import DEFAULT, MERGED_DEFAULT
 
-app = typer.Typer(help="Repeat the event paper's ablations and downstream tasks.")
+app = typer.Typer(help="Try a model on test targets, or repeat the event paper's other experiments.")
 
 Train = Annotated[Path, typer.Argument(metavar="TRAIN", help="The recordings to train on.")]
 Test = Annotated[
     Path, typer.Argument(metavar="TEST", help="Those to score on; with --dataset, the same folder.")
 ]
+Seed = Annotated[int, typer.Option(min=0, max=2**32, metavar="N", help="The random seed.")]
 
 
 def _print(title: str, scores: Scores, heading: str, as_json: bool) -> None:
@@ -103,3 +104,32 @@ def reconstruct(
 
     scores = reconstruction.reconstruct(load(model), scenes)
     _print(f"Mean of {scenes:,} simulated scenes", scores, "stream", as_json)
+
+
+@app.command()
+def codes(
+    model: Model = DEFAULT,
+    codes: Annotated[int, typer.Option(min=1, metavar="N", help="The number of codes.")] = 300,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Read small moving codes from the summed events of the input, the output and a finer sensor."""
+    from lava_esr.evaluation.targets import read_codes
+
+    _print(f"Shares of {codes:,} simulated codes", read_codes(model, codes, seed), "stream", as_json)
+
+
+@app.command()
+def edges(model: Model = DEFAULT, seed: Seed = 0, as_json: Json = False) -> None:
+    """Time a clean edge across the sub-pixels. A delay_share of 1 is the true delay between neighbours."""
+    from lava_esr.evaluation.targets import locate_edges
+
+    _print("Simulated edges at 50 to 300 px/s", locate_edges(model, seed=seed), "stream", as_json)
+
+
+@app.command()
+def light(model: Model = DEFAULT, seed: Seed = 0, as_json: Json = False) -> None:
+    """Upscale a small blinking light. A lock of 1 means that the events keep its phase."""
+    from lava_esr.evaluation.targets import follow_light
+
+    _print("A simulated LED", follow_light(model, seed=seed), "light", as_json)

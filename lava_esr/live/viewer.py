@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from lava_esr.events.array import Events, Size, concatenate
 from lava_esr.live.udp import LOOPBACK
-from lava_esr.report.sheet import Sheet, count_events
+from lava_esr.report.sheet import Sheet, count_events, signed_counts
 
 FPS = 25
 WINDOW_US = 1_000_000 // FPS
@@ -59,7 +59,7 @@ class Viewer:
     def picture(self) -> bytes:
         png = io.BytesIO()
         counts = count_events(concatenate(self._recent.copy()), self._size)
-        self._sheet.draw([counts]).save(png, "PNG", compress_level=1)
+        self._sheet.draw([signed_counts(counts)]).save(png, "PNG", compress_level=1)
         return png.getvalue()
 
     def close(self) -> None:

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import PIL.Image
@@ -7,6 +8,8 @@ import pytest
 import lava_esr
 import netx_models
 from lava_esr.cli import main
+from lava_esr.evaluation.gain import GainOverCopying
+from lava_esr.evaluation.pairs import Pair, make_pair
 from tests.helpers import random_recording
 
 
@@ -52,11 +55,41 @@ def test_evaluate_shows_both_protocols_beside_the_baselines(run, classes):
     assert "psnr_20ms_db" in run("evaluate --simulated 1")
 
 
+def test_evaluate_reports_the_gain_on_pairs_and_on_recordings_coarsened_twice(run):
+    run("simulate demo pairs/fine/a.npz --coarse pairs/coarse/a.npz --size 64x48 --duration 0.12")
+    coarse, fine = (lava_esr.read(f"pairs/{part}/a.npz") for part in ("coarse", "fine"))
+    for data, pair, protocols in (
+        ("pairs", Pair(coarse, fine), ["native"]),
+        ("pairs/fine", make_pair(fine, 2, "twice"), ["all", "binary", "twice"]),
+    ):
+        results = json.loads(run(f"evaluate {data} --json"))
+        assert [result["protocol"] for result in results] == protocols
+        assert results[-1]["gain"]["bicubic"]["frames_db"] == GainOverCopying(pair, 2).of_bicubic()
+        assert set(results[-1]["gain"][netx_models.DEFAULT]) == {"events_db", "frames_db"}
+    assert "a.npz, gain over copying" in run("evaluate pairs --each --model camera")
+    assert "a.npz: sensors of 32x24 and 64x48" in run("evaluate pairs --model general-4x", 1)
+
+
+def test_render_adds_panels_and_crops(run):
+    lava_esr.write("a.npz", random_recording())
+    run("render a.npz a.png --bicubic --frames camera --crop 1,2,8,5 --zoom 10")
+    with PIL.Image.open("a.png") as picture:
+        assert picture.size == (3 * 160 + 2 * 4, 100 + 28)
+    run("render a.npz a.gif --bicubic --frames camera")
+    assert "40,30,64,48" in run("render a.npz b.png --crop 8x5", 1)
+
+
+def test_the_studies_of_test_targets(run):
+    assert "bicubic" in run("study codes --codes 2")
+    assert json.loads(run("study edges --json"))["true"]["lowest"] > 0.9
+    assert "1 px, 2000 Hz" in run("study light --model tiny")
+
+
 def test_demo_leaves_a_picture_and_scores_and_spares_other_files(run, tmp_path):
     (tmp_path / "demo").mkdir()
     (tmp_path / "demo" / "input.npz").write_text("mine")
     assert "--force" in run("demo", 1)
-    run("demo out")
+    assert "Gain over copying" in run("demo out")
     run("demo out --model general")
     scores = json.loads((tmp_path / "out" / "scores.json").read_text())["scores"]
     assert scores["general"]["rmse"] < scores["round robin"]["rmse"]
@@ -82,7 +115,8 @@ def test_simulate_writes_both_sensors_and_the_brightness_and_reads_video(run, tm
 def test_train_and_finetune(run, classes):
     pytest.importorskip("lava")
     assert "validation RMSE_ST" in run("train paper train mine --steps 2")
-    run("finetune train better --model mine/mine.net --steps 2")
+    printed = run("finetune train better --model mine/mine.net --steps 2")
+    assert re.search(r"[\d.]+ before, [\d.]+ after; kept the (starting|fine-tuned) model", printed)
     run("upscale test/0/0.npz finer.npz --model better/better.net")
     assert lava_esr.read("finer.npz").size == (24, 24)
 
