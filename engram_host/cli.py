@@ -1,4 +1,4 @@
-"""The `lava-esr video` commands."""
+"""The `lava-esr video` commands. Heavy imports wait until one runs."""
 
 import os
 import sys
@@ -10,7 +10,9 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from engram_host.config import DEFAULT_FPS, MAX_RATE, Config, Detector, Policy
+from engram_host.io.folders import refuse_inputs_in
 from lava_esr.cli.options import Force, Hints, Json, reads_events
+from lava_esr.cli.status import bar, status_line
 from lava_esr.cli.tables import print_json, print_table
 from lava_esr.errors import InputError, OutputError, needs_extra
 from lava_esr.files import atomic_output, check_output
@@ -23,20 +25,22 @@ SAVE_EVERY = 1000  # training steps
 app = typer.Typer()
 
 Item = TypeVar("Item")
-Scale = Annotated[int, typer.Option(metavar="4|8", help="Output pixels to a wide pixel along each side.")]
-Weights = Annotated[
+ScaleOption = Annotated[
+    int, typer.Option(metavar="4|8", help="Output pixels to a wide pixel along each side.")
+]
+WeightsOption = Annotated[
     str | None, typer.Option(metavar="FILE", help="Weights from video train, in place of the shipped ones.")
 ]
-Device = Annotated[
+DeviceOption = Annotated[
     str | None, typer.Option(metavar="cpu|cuda", help="A torch device. By default a GPU, if there is one.")
 ]
-Detect = Annotated[
+DetectorOption = Annotated[
     Detector,
     typer.Option(
         metavar="NAME", help="What finds objects: motion, none, or detr and maskrcnn, which download weights."
     ),
 ]
-Look = Annotated[
+PolicyOption = Annotated[
     Policy,
     typer.Option(
         metavar="NAME",
@@ -44,7 +48,7 @@ Look = Annotated[
         "explains worst).",
     ),
 ]
-Budget = Annotated[float, typer.Option(help="The share of all pixels that glimpses may take, up to 1.")]
+BudgetOption = Annotated[float, typer.Option(help="The share of all pixels that glimpses may take, up to 1.")]
 
 
 def _events_option(metavar: str, description: str) -> Any:
@@ -68,38 +72,15 @@ def _note(message: str) -> None:
 
 
 def _progress(items: Iterable[Item], label: str, total: int | None) -> Iterator[Item]:
-    """Show a bar on a terminal. It starts no thread, since Lava forks."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    settings: dict[str, Any] = {"auto_refresh": False, "transient": True, "disable": not console.is_terminal}
-    with Progress(*columns, console=console, **settings) as bar:
-        yield from bar.track(items, total, description=label)
+    with status_line() as show:
+        for done, item in enumerate(items, 1):
+            show(f"{bar(min(done, total), total)} {done} of {total} {label}" if total else f"{done} {label}")
+            yield item
 
 
 def _note_unused_fps(path: Path, fps: float) -> None:
     if fps != DEFAULT_FPS and path.is_file():
         _note(f"{path} has its own frame times, so --fps was not used")
-
-
-def _check_out(out: Path, inputs: list[Path], force: bool) -> None:
-    """Refuse a video file or a folder of frames that would replace an input."""
-    if str(out) == "-":
-        raise OutputError("video cannot go to standard output; name a file or a folder")
-    if out.suffix:
-        check_output(out, *inputs, force=force)
-    elif held := next((path for path in inputs if path.resolve().is_relative_to(out.resolve())), None):
-        raise OutputError(f"the output would replace the input {held}; choose another folder")
-
-
-def _check_save_memory(path: Path, recalled: Path | None, out: Path, inputs: list[Path], force: bool) -> None:
-    """The file that a run recalls may be updated without --force."""
-    if path.resolve() == out.resolve():
-        raise OutputError(f"{out} is named for both the video and the memory; give two names")
-    is_update = recalled is not None and recalled.resolve() == path.resolve()
-    check_output(path, *inputs, force=force or is_update)
 
 
 @app.command()
@@ -120,7 +101,7 @@ def run(
         Path | None,
         typer.Option(metavar="DIR", help="Close-ups, listed in a glimpses.csv with columns frame,x,y,file."),
     ] = None,
-    scale: Scale = 4,
+    scale: ScaleOption = 4,
     rate: Annotated[int, typer.Option(help="Multiply the frame rate by this. Best with --events.")] = 1,
     fps: Annotated[float, typer.Option(help="Frames a second, if WIDE is a folder or -.")] = DEFAULT_FPS,
     events: Annotated[Path | None, _events_option("FILE", "An event recording of the same view.")] = None,
@@ -130,14 +111,14 @@ def run(
     events_start: Annotated[
         int, _events_option("MICROSECONDS", "The time on the events' clock of the video's first frame.")
     ] = 0,
-    detector: Detect = "motion",
+    detector: DetectorOption = "motion",
     memory: Annotated[Path | None, _memory_option("FILE", "Start from a file of --save-memory.")] = None,
     save_memory: Annotated[
         Path | None, _memory_option("FILE", "Save it at the end, for a later run.")
     ] = None,
     memory_mb: Annotated[float, _memory_option("MB", "The most that it may hold.")] = 256.0,
-    weights: Weights = None,
-    device: Device = None,
+    weights: WeightsOption = None,
+    device: DeviceOption = None,
     force: Force = False,
     *,
     hints: Hints,
@@ -164,9 +145,12 @@ def run(
     inputs = [Path(name) for name in (wide, events, weights) if name]
     inputs += [Path(event_model)] if Path(event_model).is_file() else []
     inputs += sorted(folder.files) if folder else []
-    _check_out(out, [*inputs, memory] if memory else inputs, force)
+    media.check_video_output(out, [*inputs, memory] if memory else inputs, force)
     if save_memory:
-        _check_save_memory(save_memory, memory, out, inputs, force)
+        is_update = memory is not None and memory.resolve() == save_memory.resolve()
+        check_output(save_memory, *inputs, force=force or is_update)
+        if save_memory.resolve() == out.resolve():
+            raise OutputError(f"{out} is named for both the video and the memory; give two names")
     with needs_extra("video"):
         from engram_host import pipeline
         from engram_host.stage import EngramStage
@@ -193,22 +177,21 @@ def simulate(
         Path, typer.Argument(metavar="CLIP", help="A high-resolution video or folder of frames.")
     ],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A folder for wide.mp4 and glimpses/.")],
-    scale: Scale = 4,
-    policy: Look = "keyframes",
-    budget: Budget = 0.05,
+    scale: ScaleOption = 4,
+    policy: PolicyOption = "keyframes",
+    budget: BudgetOption = 0.05,
     noise: Annotated[float, typer.Option(help="The wide camera's noise, in grey levels.")] = 1.0,
     every: Annotated[
         int, typer.Option(min=1, max=MAX_RATE, metavar="N", help="The wide camera takes one frame in N.")
     ] = 1,
     events: Annotated[bool, typer.Option("--events", help="Also write events.npz, from all frames.")] = False,
     fps: Annotated[float, typer.Option(help="Frames a second, if CLIP is a folder.")] = DEFAULT_FPS,
-    detector: Detect = "motion",
+    detector: DetectorOption = "motion",
     force: Force = False,
 ) -> None:
     """Turn a high-resolution clip into the wide view, glimpses and events that video run takes."""
     config = Config(scale, detector=detector, policy=policy, budget=budget, rate=every)
-    if clip.resolve().is_relative_to(out.resolve()):
-        raise OutputError(f"{out} holds the clip; choose another folder")
+    refuse_inputs_in(out, [clip])
     with needs_extra("video"):
         from engram_host import simulation
         from engram_host.io import media
@@ -227,7 +210,7 @@ def train(
         typer.Argument(metavar="DATA", help="High-resolution clips and photos, or folders of them."),
     ],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The .safetensors file to write.")],
-    scale: Scale = 4,
+    scale: ScaleOption = 4,
     recipe: Annotated[
         str, typer.Option(metavar="default|paper", help="The network and its schedule.")
     ] = "default",
@@ -242,7 +225,7 @@ def train(
         str | None, typer.Option(metavar="FILE|shipped", help="Weights to go on from; 4× ones can start 8×.")
     ] = None,
     seed: Annotated[int, typer.Option(help="Selects the episodes and the first weights.")] = 0,
-    device: Device = None,
+    device: DeviceOption = None,
     force: Force = False,
 ) -> None:
     """Train weights for video run on your own footage.
@@ -286,14 +269,14 @@ def evaluate(
             help="baselines (the default), policies, memory, ablation, safety, events or all. Repeatable.",
         ),
     ] = None,
-    scale: Scale = 4,
-    policy: Look = "keyframes",
-    budget: Budget = 0.05,
+    scale: ScaleOption = 4,
+    policy: PolicyOption = "keyframes",
+    budget: BudgetOption = 0.05,
     start: Annotated[int, typer.Option(help="The first frame of each clip to score.")] = 40,
     frames: Annotated[int, typer.Option(help="How many frames of each clip to score.")] = 60,
-    detector: Detect = "motion",
-    weights: Weights = None,
-    device: Device = None,
+    detector: DetectorOption = "motion",
+    weights: WeightsOption = None,
+    device: DeviceOption = None,
     as_json: Json = False,
 ) -> None:
     """Simulate the cameras on clips, and score the result beside simpler methods."""

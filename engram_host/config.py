@@ -1,9 +1,10 @@
 """Settings of the engram stage. Plain data, so they pickle and import quickly."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal, get_args
 
-from lava_esr.errors import InputError
+from lava_esr.errors import InputError, option
 
 Detector = Literal["motion", "detr", "maskrcnn", "none"]
 Policy = Literal["keyframes", "scan", "surprise"]
@@ -17,16 +18,23 @@ DEFAULT_PERIOD_US = round(1e6 / DEFAULT_FPS)
 
 @dataclass(frozen=True)
 class Config:
-    """
-    scale: output pixels to a wide pixel, along each side.
-    weights: a file from `video train`; by default the shipped one for `scale`.
-    device: a torch device; by default a GPU if there is one.
-    detector: what finds instances in the wide frames.
-    policy, budget: where to ask for glimpses, and their share of all output pixels.
-    entries_per_instance, memory_mb: the bounds of the engram memory.
-    association: "random" picks any entry of the instance, and "anywhere" any entry at all.
-    short_term: also draw on the latest glimpses and the previous output.
-    rate: output frames to a wide frame.
+    """The settings of an `EngramStage`.
+
+    Args:
+        scale: Output pixels to a wide pixel along each side, 4 or 8.
+        weights: A file from `video train`; by default the shipped one for `scale`.
+        device: A torch device; by default a GPU if there is one.
+        detector: What finds instances in the wide frames.
+        policy: Where to ask for glimpses.
+        budget: The glimpses' share of all output pixels, above 0 and up to 1.
+        entries_per_instance: The most entries that the memory keeps of one instance.
+        memory_mb: The most that the memory holds in all, in MiB.
+        association: "random" picks any entry of the instance, and "anywhere" any entry at all.
+        short_term: Also draw on the latest glimpses and the previous output.
+        rate: Output frames to a wide frame, from 1 to 64.
+
+    Raises:
+        InputError: A setting is out of range.
     """
 
     scale: int = 4
@@ -42,20 +50,19 @@ class Config:
     rate: int = 1
 
     def __post_init__(self) -> None:
-        choices = {
-            "scale": (4, 8),
-            "detector": get_args(Detector),
-            "policy": get_args(Policy),
-            "association": get_args(Association),
-        }
-        for name, allowed in choices.items():
-            if getattr(self, name) not in allowed:
-                listed = ", ".join(map(str, allowed))
-                raise InputError(f"{name} must be one of {listed}, not {getattr(self, name)}")
-        if not 0 < self.budget <= 1:
-            raise InputError(f"the budget is a share above 0 and up to 1, such as 0.05, not {self.budget}")
-        if not 1 <= self.rate <= MAX_RATE:
-            raise InputError(f"rate is from 1 to {MAX_RATE} output frames to a wide frame, not {self.rate}")
+        kinds = {"detector": Detector, "policy": Policy, "association": Association}
+        for name, kind in kinds.items():
+            self._require(name, getattr(self, name) in get_args(kind), f"one of {', '.join(get_args(kind))}")
         for name in ("entries_per_instance", "memory_mb"):
-            if not getattr(self, name) >= 0:
-                raise InputError(f"{name} must be 0 or more, not {getattr(self, name)}")
+            value = getattr(self, name)
+            self._require(name, isinstance(value, Real) and value >= 0, "0 or more")
+        self._require("scale", self.scale in (4, 8), "4 or 8")
+        is_share = isinstance(self.budget, Real) and 0 < self.budget <= 1
+        self._require("budget", is_share, "a share above 0 and up to 1, such as 0.05")
+        self._require("rate", self.rate in range(1, MAX_RATE + 1), f"a whole number from 1 to {MAX_RATE}")
+        for name in ("scale", "rate"):  # they size the kernels' arrays, so 4.0 and np.uint8(4) become 4
+            object.__setattr__(self, name, int(getattr(self, name)))
+
+    def _require(self, name: str, is_met: bool, what: str) -> None:
+        if not is_met:
+            raise InputError(f"{option(name)} must be {what}, not {getattr(self, name)!r}")

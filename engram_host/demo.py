@@ -33,6 +33,8 @@ def side_by_side(panels: dict[str, Array]) -> Array:
 
 
 class Demo:
+    """The true frames, the wide frames and the events of the built-in scene."""
+
     def __init__(self, wide_frames: int) -> None:
         scene = demo_scene(SIZE)
         random = np.random.default_rng(0)

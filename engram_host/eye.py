@@ -8,6 +8,7 @@ from engram_host.config import WIDE_SIDES
 from engram_host.images import downsample, to_bytes, to_luma
 from engram_host.observations import Array, Box, Glimpse, Size
 from lava_esr.errors import InputError
+from lava_esr.events.array import check_whole
 from lava_esr.events.simulator import Sensor, Simulator
 from lava_esr.events.stream import EventStream
 
@@ -28,13 +29,25 @@ def trim(image: Array, scale: int) -> Array:
 
 
 def wide_view(image: Array, scale: int, noise: float, random: np.random.Generator) -> Array:
-    """Block means, with Gaussian noise of `noise` grey levels on each colour."""
-    means = downsample(image, scale)
+    """What a wide camera sees of a high-resolution image: block means with noise, as `uint8`.
+
+    Args:
+        image: (height, width) or (height, width, 3), from 0 to 255. Its sides should be multiples of `scale`.
+        scale: The side of a block, in pixels.
+        noise: The standard deviation of Gaussian noise on each colour, in grey levels.
+        random: The source of that noise.
+
+    Raises:
+        InputError: The image holds no whole block.
+    """
+    means = downsample(image, check_whole("scale", scale, 1, min(image.shape[:2])))
     return to_bytes(means + noise * random.standard_normal(means.shape, np.float32))
 
 
 def look(image: Array, boxes: Iterable[Box]) -> list[Glimpse]:
-    return [Glimpse(np.ascontiguousarray(image[box.slices]), box.x, box.y) for box in boxes]
+    """What a close-up camera sees: a glimpse of each box, in `image`'s pixels, as far as it lies inside."""
+    inside = (box.overlap(Box.of(image)) for box in boxes)
+    return [Glimpse(np.ascontiguousarray(image[box.slices]), box.x, box.y) for box in inside if box.area]
 
 
 def simulate_events(

@@ -13,7 +13,7 @@ TILES_PER_FRAME = 4
 
 
 class GlimpsePlanner:
-    """Each frame earns `budget` of a frame's pixels, and a request spends them.
+    """Each frame adds `budget` of its pixels to an allowance, which requests draw on.
 
     - keyframes: the whole frame, once in 1 / budget frames, starting with the first.
     - scan: each instance once in 1 / budget frames, in turn; what is left scans the background.
@@ -60,7 +60,7 @@ class GlimpsePlanner:
             dx, dy = (round(value) for value in instance.velocity.tolist())
             box = instance.box.moved(dx, dy).grown(MARGIN + 1).overlap(self.view)
             if not self._spend(box):
-                return boxes  # save up for it
+                return boxes  # let the allowance grow until it covers this box
             self._last_visit[instance.identity] = scene.frame
             boxes += [box] if box.area else []
         columns, rows = -(-self.view.width // self._tile.width), -(-self.view.height // self._tile.height)

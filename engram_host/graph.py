@@ -36,10 +36,22 @@ def graph_frames(
     sr: SrStage = "fused",
     live: bool = False,
 ) -> Generator[Frame, None, None]:
-    """Yield the frames for `(t_us, image)` pairs, coarse events on the same clock, and a close-up camera.
+    """Run the spiking upscaler and the engram stage as Lava Processes, and yield the frames.
 
     `wide`, `events` and `look` each run in a forked worker: what they change stays there, and they should
-    open their files on first use. `live` lets the two sources wait for their cameras without limit.
+    open their files on first use.
+
+    Args:
+        wide: Pairs of a time in microseconds and an image, as `EngramStage.push` takes them.
+        events: Coarse events on the same clock.
+        look: The close-up camera, which gives the glimpses for a `Request`.
+        config: The engram stage's settings.
+        model: The spiking network: a shipped name, a NetX file or a loaded model.
+        sr: Whether our engine ("fused") or Lava's simulator ("netx") runs it.
+        live: Let the two sources wait for their cameras without limit.
+
+    Raises:
+        LavaEsrError: A Process refused its input, failed or stalled. Every worker has ended.
     """
     if sr not in get_args(SrStage):
         raise InputError(f"there is no SR stage {sr}; choose from {', '.join(get_args(SrStage))}")

@@ -17,7 +17,7 @@ def size_of(image: Array) -> Size:
 
 
 class Box(NamedTuple):
-    """A rectangle by its top-left corner and its size."""
+    """A rectangle by its top-left corner and its size, in pixels. `image[box.slices]` cuts it out."""
 
     x: int
     y: int
@@ -74,7 +74,10 @@ class Box(NamedTuple):
 class Glimpse:
     """A close-up taken with a wide frame.
 
-    `x` and `y` are its top-left corner in output pixels. Leave them out to have the glimpse registered.
+    Args:
+        image: `uint8`, (height, width, 3) or grey, of any size.
+        x, y: Its top-left corner in output pixels. Leave them out to have the glimpse registered.
+        name: What to call it in `Frame.skipped`.
     """
 
     image: Array
@@ -87,9 +90,12 @@ class Glimpse:
 class Frame:
     """A high-resolution frame.
 
-    `trust` has the wide frame's size, and gives the share of each pixel's detail that came from memory or
-    earlier frames, from 0 to 1. `instances` maps identities to boxes in output pixels. `skipped` holds one
-    message for each glimpse that was not used.
+    Attributes:
+        image: RGB `uint8`, (height, width, 3).
+        t_us: Its time in microseconds.
+        trust: For each wide pixel, the share of detail from memory or earlier frames, from 0 to 1.
+        instances: Boxes in output pixels, by identity.
+        skipped: A message for each glimpse that was not used.
     """
 
     image: Array

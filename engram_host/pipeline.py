@@ -11,8 +11,8 @@ from engram_host.io.glimpse_folder import GlimpseFolder
 from engram_host.io.media import Video, WriteFrame
 from engram_host.observations import Array, Frame
 from engram_host.stage import EngramStage
-from lava_esr.errors import InputError
-from lava_esr.events.array import index_at
+from lava_esr.errors import InputError, option
+from lava_esr.events.array import MAX_TIME_US, check_whole, index_at
 from lava_esr.events.formats import open_events
 from lava_esr.events.stream import EventStream
 from lava_esr.upscaler import upscale_stream
@@ -22,14 +22,12 @@ class EventFeed:
     """Hands a stream to the stage ahead of each frame. `offset_us` is the events' clock less the video's."""
 
     def __init__(self, events: EventStream, offset_us: int = 0) -> None:
-        if abs(offset_us) >= 1 << 62:  # times are 64-bit
-            raise InputError(f"--events-start {offset_us} is beyond any clock; give it in microseconds")
         self._size = events.size
-        self._offset_us = offset_us
+        self._offset_us = check_whole(option("events_start"), offset_us, -MAX_TIME_US, MAX_TIME_US)
         self._chunks = filter(len, events)
         self._waiting = next(self._chunks, None)
         if self._waiting is None:
-            raise InputError("the event file holds no events; give another, or leave out --events")
+            raise InputError("the event file holds no events; give another, or leave the events out")
         self.first_us = int(self._waiting["t"][0]) - offset_us
         self._has_begun = False
 
@@ -60,7 +58,7 @@ class EventFeed:
 
     def clock_remedy(self, first_frame_us: int) -> str:
         together_us = self.first_us + self._offset_us - first_frame_us
-        return f"if both began together, pass --events-start {together_us}"
+        return f"if both began together, pass {option('events_start', together_us)}"
 
 
 def _ticks(feed: EventFeed, fps: float) -> Iterator[tuple[int, None]]:
@@ -118,7 +116,7 @@ def _views(wide: Video | float, feed: EventFeed | None) -> Iterable[tuple[int, A
             raise InputError(f"the events begin after the video ends; {feed.clock_remedy(0)}")
         return wide
     if feed is None:
-        raise InputError("with no wide view, events are needed; give --events")
+        raise InputError(f"with no wide view, events are needed; give {option('events')}")
     return _ticks(feed, wide)
 
 
@@ -129,8 +127,8 @@ def _glimpse_notes(glimpses: GlimpseFolder, frames: int, skipped: int, scale: in
         yield "glimpses.csv lists no glimpse"
     if 2 * skipped > tried:
         yield (
-            f"{skipped} of {tried} glimpses did not fit; check --scale {scale}, that x and y are output "
-            "pixels, and that frames count from 0"
+            f"{skipped} of {tried} glimpses did not fit; check {option('scale', scale)}, that x and y are "
+            "output pixels, and that frames count from 0"
         )
     if late:
         yield f"{late} of {tried + late} glimpses came too late: the last wide frame is {frames - 1}"

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
+from threading import RLock
 
 import cv2
 import numpy as np
 
-from engram_host.config import DEFAULT_PERIOD_US, WIDE_SIDES, Config
+from engram_host.checks import as_glimpses, as_rgb, as_time, check_view
+from engram_host.config import DEFAULT_PERIOD_US, Config
 from engram_host.events.between import Endpoint, Interpolator
 from engram_host.events.counts import ContrastFit, EventQueue, per_wide_pixel, to_log
 from engram_host.events.intensity import EventIntegrator
@@ -24,17 +26,33 @@ from engram_host.synthesis.cpu_fuser import for_inference
 from engram_host.synthesis.fuser import synthesise
 from engram_host.synthesis.layers import recall_chroma, to_rgb
 from engram_host.synthesis.weights import VideoModel, choose_device
-from lava_esr.errors import InputError
+from lava_esr.errors import InputError, ModelError
+from lava_esr.events.array import check_size
 from lava_esr.files import PathLike
 
-MAX_OUTPUT_PIXELS = 8192 * 4320
 MAX_GLIMPSE_ERROR = 10.0**2  # the local mean squared error up to which a glimpse is shown as it is
 
 
 class EngramStage:
     """Turns a stream of wide frames, glimpses and events into high-resolution frames.
 
-    The frame for a wide frame depends on nothing later. The same calls give the same frames.
+    A frame depends on nothing later, and the same calls give the same frames. Calls from several threads take
+    turns, so one thread may push events while another pushes frames.
+
+    Args:
+        config: The settings; `Config()` by default.
+        model: Networks to use in place of `config.weights`.
+        detector: A function to use in place of `config.detector`.
+
+    Raises:
+        ModelError: The weights cannot be read, are for another scale, or lack a network.
+        BackendError: The device is not available.
+
+    Example:
+        >>> stage = EngramStage(Config(scale=4))
+        >>> [frame] = stage.push(np.zeros((18, 32, 3), np.uint8))
+        >>> frame.image.shape
+        (72, 128, 3)
     """
 
     def __init__(
@@ -45,11 +63,14 @@ class EngramStage:
         detector: ObjectDetector | None = None,
     ) -> None:
         self.config = config = config or Config()
+        self._lock = RLock()
         # Freeing one large block makes glibc keep blocks up to that size, where it would otherwise map and
         # fault in fresh pages for every tensor of every frame.
         np.empty(31 << 20, np.uint8)
         device = choose_device(config.device)
         model = model or VideoModel.load(config.weights, config.scale)
+        if model.scale != config.scale:
+            raise ModelError(f"the model is for scale {model.scale}, but the config has {config.scale}")
         parts = ("synthesis", "between") if config.rate > 1 else ("synthesis",)
         self._networks = {part: for_inference(model[part].to(device)) for part in parts}
         self._detector = detector or make_detector(config.detector, device)
@@ -65,6 +86,7 @@ class EngramStage:
 
     @property
     def memory(self) -> EngramMemory:
+        """The stored entries."""
         return self._pathways.memory
 
     @property
@@ -73,35 +95,81 @@ class EngramStage:
         return self._contrast.step is not None
 
     def wanted(self, size: Size | None = None) -> list[Box]:
-        """Where the next wide frame's glimpses should be, in output pixels.
+        """Where the next wide frame's glimpses should be, as boxes in output pixels.
 
-        Before the first frame, this needs the wide `size`.
+        Args:
+            size: The wide view's (width, height). Before the first frame, there are no boxes without it.
+
+        Raises:
+            InputError: `size` is out of bounds.
         """
-        scene = self._scene or (self._scene_for(size) if size else None)
-        if scene is None:
-            return []
-        if self._wanted is None:
-            self._gaze = self._gaze or GlimpsePlanner(self.config, scene.view)
-            self._wanted = self._gaze.request(scene, self._event_mask)
-        return self._wanted
+        with self._lock:
+            scene = self._scene or (None if size is None else self._scene_for(check_size(size)))
+            if scene and self._wanted is None:
+                self._gaze = self._gaze or GlimpsePlanner(self.config, scene.view)
+                self._wanted = self._gaze.request(scene, self._event_mask)
+            return list(self._wanted or ())
 
     def push_events(self, events: object, size: Size) -> None:
-        """Queue a packet from a sensor of any `size` with the wide camera's field of view and clock.
+        """Queue a packet of events. Give all those before a wide frame's time ahead of that frame.
 
-        Give all the events before a wide frame's time ahead of that frame. Later ones wait their turn.
+        Args:
+            events: A structured array with fields t, x, y and p, in any order of time. `t` is in microseconds
+                on the wide camera's clock.
+            size: The (width, height) of the sensor, which has the wide camera's field of view.
+
+        Raises:
+            InputError: An event lies off the sensor, or `size` differs from an earlier packet's.
         """
-        self._events.push(events, size)
+        with self._lock:
+            self._events.push(events, size)
 
     def push(
         self, wide: Array | None, glimpses: Iterable[Glimpse] = (), t_us: int | None = None
     ) -> list[Frame]:
-        """Give the frames since the last wide frame, ending with this one's: `rate` of them, or one at first.
+        """Take a wide frame, and make the high-resolution frames up to its time.
 
-        With None for `wide`, the view at `t_us` is reconstructed from events.
+        Args:
+            wide: `uint8`, (height, width) or (height, width, 3), with 8 to 2,560 pixels a side. With None,
+                the view is reconstructed from events.
+            glimpses: Close-ups taken at the same time. One that does not fit is named in `Frame.skipped`.
+            t_us: The time in microseconds; by default 1/30 s after the last frame.
+
+        Returns:
+            `config.rate` frames, ending with this wide frame's. The first call gives only that one.
+
+        Raises:
+            InputError: An image has the wrong type or size, or the time does not rise. Nothing is taken.
         """
-        times = self._times_until(t_us)
-        glimpses = [_checked(glimpse) for glimpse in glimpses]
-        wide = None if wide is None else _as_rgb(wide, "a wide frame")
+        with self._lock:
+            wide = None if wide is None else as_rgb(wide, "a wide frame")
+            return self._step(wide, as_glimpses(glimpses), self._times_until(t_us))
+
+    def save_memory(self, path: PathLike, *, force: bool = False) -> None:
+        """Write the entries and the current background to a safetensors file, for `load_memory`.
+
+        Raises:
+            OutputError: `path` exists and `force` is not set, or it cannot be written.
+        """
+        with self._lock:
+            entries, frame = list(self.memory), self._scene.frame if self._scene else -1
+            if self._scene and (snapshot := self._scene.background.snapshot()):
+                entries.append(self._pathways.make_entry(BACKGROUND, *snapshot, frame))
+            write_entries(path, entries, self.config.scale, frame + 1, force=force)
+
+    def load_memory(self, path: PathLike) -> None:
+        """Recall what an earlier run saw, from the file `path` of its `save_memory`.
+
+        Raises:
+            InputError: The file is damaged or for another scale, or the stage has begun. Nothing is loaded.
+        """
+        with self._lock:
+            if self._scene is not None:
+                raise InputError("a memory can be loaded only before the first frame")
+            for identity, image, mask, age in read_entries(path, self.config.scale):
+                self.memory.offer(self._pathways.make_entry(identity, image, mask, -age))
+
+    def _step(self, wide: Array | None, glimpses: list[Glimpse], times: list[int]) -> list[Frame]:
         size = self._events.size if wide is None else size_of(wide)
         if size is None:
             raise InputError("with no wide frame the view comes from events; call push_events first")
@@ -119,26 +187,12 @@ class EngramStage:
         interval = Interpolator(start, Endpoint(scene.wide, scene.previous), counts, self._contrast.step)
         return [*self._between(interval, last, self._last, times), self._last]
 
-    def save_memory(self, path: PathLike, *, force: bool = False) -> None:
-        """Store the entries and the current background, for `load_memory` in a later run."""
-        entries, frame = list(self.memory), self._scene.frame if self._scene else -1
-        if self._scene and (snapshot := self._scene.background.snapshot()):
-            entries.append(self._pathways.make_entry(BACKGROUND, *snapshot, frame))
-        write_entries(path, entries, self.config.scale, frame + 1, force=force)
-
-    def load_memory(self, path: PathLike) -> None:
-        """Recall what an earlier run saw."""
-        if self._scene is not None:
-            raise InputError("a memory can be loaded only before the first frame")
-        for identity, image, mask, age in list(read_entries(path, self.config.scale)):  # all or none
-            self.memory.offer(self._pathways.make_entry(identity, image, mask, -age))
-
     def _times_until(self, t_us: int | None) -> list[int]:
         """The last wide frame's time, then those of the frames up to the new one's."""
         rate, last = self.config.rate, self._last
         if t_us is None:
             t_us = last.t_us + DEFAULT_PERIOD_US if last else 0
-        t_us = round(t_us)
+        t_us = as_time(t_us)
         if last is None:
             return [t_us] * (rate + 1)
         if t_us - last.t_us < rate:
@@ -150,7 +204,7 @@ class EngramStage:
     def _scene_for(self, size: Size) -> SceneState:
         width, height = size
         if self._scene is None:
-            _check_view(width, height, self.config.scale)
+            check_view(size, self.config.scale)
             self._scene = SceneState((height, width), self._pathways, self._detector)
         view = self._scene.view
         if view.size != (width, height):
@@ -231,32 +285,3 @@ class EngramStage:
                 if identity in before.instances
             }
             yield Frame(image, times[number], trust, boxes)
-
-
-def _check_view(width: int, height: int, scale: int) -> None:
-    least, most = WIDE_SIDES
-    if min(width, height) < least:
-        raise InputError(f"a wide view of {width}x{height} is too small; give {least} pixels a side or more")
-    if max(width, height) > most or width * height * scale**2 > MAX_OUTPUT_PIXELS:
-        raise InputError(
-            f"a wide view of {width}x{height} is too large: the limits are {most} pixels a side, and 8K of "
-            "output; give a smaller view or, for a view from events, --event-model none"
-        )
-
-
-def _checked(glimpse: Glimpse) -> Glimpse:
-    """The glimpse with an RGB image, and a corner of plain integers: NumPy's unsigned ones would wrap."""
-    corner = glimpse.x, glimpse.y
-    if not all(value is None or float(value).is_integer() for value in corner):
-        raise InputError(f"a glimpse's corner is {corner}; give whole output pixels")
-    x, y = (None if value is None else int(value) for value in corner)
-    return Glimpse(_as_rgb(glimpse.image, "a glimpse"), x, y, glimpse.name)
-
-
-def _as_rgb(image: Array, what: str) -> Array:
-    image = np.asarray(image)
-    if image.dtype != np.uint8 or not image.size or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
-        raise InputError(
-            f"{what} must be a uint8 array, (height, width) or RGB, not {image.dtype} {image.shape}"
-        )
-    return np.ascontiguousarray(image) if image.ndim == 3 else cv2.cvtColor(image, cv2.COLOR_GRAY2RGB)

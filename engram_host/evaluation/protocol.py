@@ -15,7 +15,7 @@ from engram_host.images import to_luma
 from engram_host.io.media import open_video
 from engram_host.observations import Array, Box, Glimpse, Size, size_of
 from engram_host.stage import EngramStage
-from lava_esr.errors import InputError
+from lava_esr.errors import InputError, option
 from lava_esr.events.stream import EventStream
 
 NOISE = 1.0
@@ -35,14 +35,16 @@ class Clip:
     @classmethod
     def load(cls, path: Path, scale: int, start: int, frames: int) -> "Clip":
         if start < 0 or frames < 2:
-            raise InputError("--start cannot be negative, and --frames must be 2 or more")
+            raise InputError(
+                f"{option('start')} cannot be negative, and {option('frames')} must be 2 or more"
+            )
         video = open_video(path)
         wide_box(video.size, scale)  # refuses a clip that is too small
         if 3 * video.size[0] * video.size[1] * frames > MAX_CLIP_BYTES:
-            raise InputError(f"{frames} frames of {path} would take over 8 GB; give fewer --frames")
+            raise InputError(f"{frames} frames of {path} would take over 8 GB; give fewer {option('frames')}")
         images = [trim(image, scale) for _, image in islice(video, max(start - 2, 0), start + frames)]
         if len(images) < min(start, 2) + 2:
-            raise InputError(f"{path} ends before frame {start + 2}; give an earlier --start")
+            raise InputError(f"{path} ends before frame {start + 2}; give an earlier {option('start')}")
         return cls(path.stem, images[:1] * max(2 - start, 0) + images, round(1e6 / video.fps))
 
     @property
@@ -84,7 +86,8 @@ def score_between(clip: Clip, config: Config, events: EventStream | None) -> Fig
     """Figures for the frames that the wide camera missed, when it takes one in `config.rate`."""
     if len(clip.frames) <= config.rate:
         raise InputError(
-            f"the events study needs {config.rate + 1} frames of {clip.name}; raise --frames or lower --start"
+            f"the events study needs {config.rate + 1} frames of {clip.name}; "
+            f"raise {option('frames')} or lower {option('start')}"
         )
     stage = EngramStage(replace(config, budget=min(config.budget * config.rate, 1)))
     random = np.random.default_rng(0)

@@ -1,5 +1,6 @@
 """Running studies over clips, and laying out their figures."""
 
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from statistics import fmean
@@ -13,10 +14,10 @@ from engram_host.io.media import VIDEO_SUFFIXES
 from lava_esr.errors import InputError
 
 ResultRow = dict[str, Any]
-DECIMALS = {  # of the figures that a table shows
-    "psnr_whole": 2, "psnr_moving": 2, "psnr_instances": 2,
-    "ssim_whole": 3, "ssim_moving": 3, "flicker_whole": 2, "flicker_moving": 2,
-}  # fmt: skip
+SHOWN = (  # the figures that a table has room for
+    "psnr_whole", "psnr_moving", "psnr_instances",
+    "ssim_whole", "ssim_moving", "flicker_whole", "flicker_moving",
+)  # fmt: skip
 
 
 def find_clips(paths: Iterable[Path]) -> list[Path]:
@@ -50,13 +51,8 @@ def evaluate(
 
 
 def tables(rows: list[ResultRow]) -> Iterator[tuple[str, list[ResultRow]]]:
-    """Each study's name, and its rows as text."""
+    """Each study's name, and its rows with the same columns."""
     for study in dict.fromkeys(row["study"] for row in rows):
         own = [row for row in rows if row["study"] == study]
-        shown = [key for key in DECIMALS if any(key in row for row in own)]
-        yield study, [_cells(row, shown) for row in own]
-
-
-def _cells(row: ResultRow, keys: list[str]) -> ResultRow:
-    figures = {key: f"{row[key]:.{DECIMALS[key]}f}" if key in row else "-" for key in keys}
-    return {"clip": row["clip"], "method": row["method"], **figures}
+        columns = ["clip", "method", *(key for key in SHOWN if any(key in row for row in own))]
+        yield study, [{key: row.get(key, math.nan) for key in columns} for row in own]

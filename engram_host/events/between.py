@@ -43,7 +43,7 @@ def _splat(travel: Array, share: float) -> Array:
 
 
 class Interpolator:
-    """`counts` is from `EventQueue.take`, with one image an output frame, and `step` from `ContrastFit`."""
+    """Prepares the frames between two ends. `counts` has an image for each, and `step` is the contrast."""
 
     def __init__(self, first: Endpoint, last: Endpoint, counts: Array | None, step: float | None) -> None:
         self._ends = (first, last)
@@ -110,21 +110,21 @@ class Interpolator:
         """The wide luma by events from both ends, trusting the end with fewer, and cues for the network."""
         assert self._counts is not None and self._step is not None
         sides = (self._counts[:number], self._step), (self._counts[number:], -self._step)
-        estimates, doubts, quarters, nearest = [], [], [], []
+        estimates, variances, quarters, nearest = [], [], [], []
         for side, (end, (counts, step)) in enumerate(zip(self._ends, sides, strict=True)):
             cells = per_wide_pixel(counts.sum(0), guess.shape, 2)
             signed, total = downsample(cells, 2).transpose(2, 0, 1)
             estimates.append(from_log(to_log(end.luma) + step * signed))
-            doubts.append(abs(step) * total + 0.1 * (share, 1 - share)[side])
+            variances.append(abs(step) * total + 0.1 * (share, 1 - share)[side])
             within = to_blocks(cells[..., 0], 2).transpose(2, 0, 1) - signed  # what a finer sensor adds
             quarters += list(np.tanh(within * (step / 2)) * ((guess + DARK) / (2 * UNIT)))
             adjacent = counts[0 if side else -1]  # the events that are closest in time
             nearest.append(np.tanh(step * per_wide_pixel(adjacent, guess.shape)[..., 0]))
-        luma = (estimates[0] * doubts[1] + estimates[1] * doubts[0]) / (doubts[0] + doubts[1])
+        luma = (estimates[0] * variances[1] + estimates[1] * variances[0]) / (variances[0] + variances[1])
         # A change below one threshold fires nothing, so within that band the straight paths know more.
         band = 0.4 * abs(self._step) * (luma + DARK)
         luma += np.clip(guess - luma, -band, band)
         others = [(other - luma) / UNIT for other in (*estimates, guess)]
         is_finer = self._counts.shape[2] > guess.shape[1]
         sensor = [band / 8, 4 * abs(self._step), is_finer]
-        return luma, [*quarters, *nearest, *map(np.tanh, doubts), *others, *sensor]
+        return luma, [*quarters, *nearest, *map(np.tanh, variances), *others, *sensor]

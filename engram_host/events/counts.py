@@ -1,16 +1,20 @@
 """Events as images of counts, and the change in brightness that one event stands for."""
 
+import math
+from itertools import pairwise
+
 import cv2
 import numpy as np
 
 from engram_host.observations import Array, Size
-from lava_esr.errors import InputError
-from lava_esr.events.array import Events, as_events, check_size
+from lava_esr.errors import InputError, option
+from lava_esr.events.array import Events, between, check_size, in_order, index_at
+from lava_esr.events.backlog import Backlog
 from lava_esr.events.simulator import DARK_LEVEL
 from lava_esr.native.simd import kernel
 
 DARK = 255 * DARK_LEVEL
-PACKET = 1 << 16
+MAX_COUNTS = 1 << 30
 
 
 def to_log(luma: Array) -> Array:
@@ -22,48 +26,42 @@ def from_log(level: Array) -> Array:
 
 
 @kernel
-def _tally(events: Events, edges_us: Array, counts: Array) -> Array:
-    """Count the events between the edges, and return the indices of the later ones."""
+def _count(events: Events, counts: Array) -> None:
     for event in events:
-        part = np.searchsorted(edges_us, event["t"], side="right") - 1
-        if 0 <= part < len(counts):
-            counts[part, event["y"], event["x"], 0] += 2 * event["p"] - 1
-            counts[part, event["y"], event["x"], 1] += 1
-    return np.flatnonzero(events["t"] >= edges_us[-1])
+        counts[event["y"], event["x"], 0] += 2 * event["p"] - 1
+        counts[event["y"], event["x"], 1] += 1
 
 
 class EventQueue:
-    """Packets that wait for the next wide frame."""
+    """Checked events that wait for the next wide frame."""
 
     def __init__(self) -> None:
         self.size: Size | None = None
-        self._packets: list[tuple[int, Events]] = []  # each with its earliest time
+        self._waiting = Backlog()
 
     def push(self, events: object, size: Size) -> None:
-        if self.size not in (None, check_size(size)):
-            raise InputError(
-                f"the event sensor changed size from {self.size} to {size}; use one stage a sensor"
-            )
-        self.size = check_size(size)
-        checked = as_events(events, self.size)
-        for start in range(0, len(checked), PACKET):
-            packet = checked[start : start + PACKET].copy()
-            self._packets.append((int(packet["t"].min()), packet))
+        size = check_size(size)
+        if self.size not in (None, size):
+            raise InputError(f"the event sensor's size went from {self.size} to {size}; use a stage for each")
+        if len(checked := in_order(events, size)):
+            self._waiting.add(checked)
+        self.size = size
 
     def take(self, edges_us: list[int]) -> Array:
-        """Remove the events before the last edge, and count those after the first.
+        """Remove the events before the last edge, and count those from the first on.
 
         The result is (len(edges_us) - 1, height, width, 2): the signed sum, and the number of events.
         """
         assert self.size is not None
-        counts = np.zeros((len(edges_us) - 1, self.size[1], self.size[0], 2), np.float32)
-        waiting = []
-        for first_us, packet in self._packets:
-            if first_us >= edges_us[-1]:
-                waiting.append((first_us, packet))
-            elif len(later := packet[_tally(packet, np.array(edges_us, np.int64), counts)]):
-                waiting.append((edges_us[-1], later))
-        self._packets = waiting
+        shape = len(edges_us) - 1, self.size[1], self.size[0], 2
+        if math.prod(shape) > MAX_COUNTS:
+            raise InputError(
+                f"counting the events would take over 4 GB; lower {option('rate')} or their size"
+            )
+        counts = np.zeros(shape, np.float32)
+        for image, span_us in zip(counts, pairwise(edges_us), strict=True):
+            _count(between(self._waiting.events, *span_us), image)
+        self._waiting.drop(index_at(self._waiting.events, edges_us[-1]))
         return counts
 
 

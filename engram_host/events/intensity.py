@@ -31,7 +31,7 @@ class EventIntegrator:
         self._signed *= np.exp(-span_us / FADE_US)
         signed, total = cv2.split(cv2.GaussianBlur(counts, (0, 0), 0.7))
         self._signed += signed
-        # Events are too coarse to undo the anchor's finest detail, so it is worn away where they fire.
+        # Events are too coarse to undo the anchor's finest detail, so it is blurred where they fire.
         blurred = cv2.GaussianBlur(self._anchor, (0, 0), 0.7)
         self._anchor += np.minimum(total, 1) * BLUR_RATE * (blurred - self._anchor)
 

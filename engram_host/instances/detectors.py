@@ -1,7 +1,8 @@
 """Proposing instances in a wide frame."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -9,24 +10,22 @@ import torch
 
 from engram_host.images import to_bytes
 from engram_host.observations import Array, Box
-from lava_esr.errors import ModelError, needs_extra
+from lava_esr.errors import ModelError, needs_extra, option
 
 MAX_INSTANCES = 64
 CONFIDENCE = 0.7
 DETR = "facebook/detr-resnet-50"
 
 
-@dataclass(frozen=True, eq=False)
-class Detection:
-    """A box in wide pixels, and a mask of the box's size."""
+class Detection(NamedTuple):
+    """A box in wide pixels, and a boolean mask of the box's size."""
 
     box: Box
     mask: Array
 
 
-class ObjectDetector(Protocol):
-    def __call__(self, image: Array, moving: Array) -> list[Detection]:
-        """Find instances in a wide RGB frame, given the mask of what moves in it."""
+# Finds instances in a wide RGB frame, given the mask of what moves in it.
+ObjectDetector = Callable[[Array, Array], list[Detection]]
 
 
 class MotionMask:
@@ -70,23 +69,28 @@ def detect_motion(image: Array, moving: Array) -> list[Detection]:
     return [Detection(box, labels[box.slices] == label) for label, box in boxes.items()]
 
 
-def detect_nothing(image: Array, moving: Array) -> list[Detection]:
-    return []
+@contextmanager
+def _fetching(name: str) -> Iterator[None]:
+    """Wrap the import and the download of a pretrained detector."""
+    try:
+        with needs_extra("video"):
+            yield
+    except OSError as error:
+        remedy = f"check the network, or pass {option('detector', 'motion')}"
+        raise ModelError(f"cannot fetch {name}; {remedy}") from error
 
 
 class Detr:
     """DETR gives boxes only. The mask is the box's moving part, or the whole box if little of it moves."""
 
     def __init__(self, device: torch.device, name: str = DETR) -> None:
-        with needs_extra("video"):
+        with _fetching(name):
             import transformers
-        try:
+
             self._processor = transformers.DetrImageProcessor.from_pretrained(name)
             model = transformers.DetrForObjectDetection.from_pretrained(
                 name, use_safetensors=True, use_pretrained_backbone=False
             )
-        except OSError as error:
-            raise ModelError(f"cannot fetch {name}; check the network, or use --detector motion") from error
         self._model = model.eval().to(device)
 
     @torch.inference_mode()
@@ -108,14 +112,10 @@ class MaskRcnn:
     """torchvision's Mask R-CNN with its COCO weights, or any `model` with the same outputs."""
 
     def __init__(self, device: torch.device, model: Any = None) -> None:
-        with needs_extra("video"):
+        with _fetching("Mask R-CNN's weights"):
             from torchvision.models.detection import maskrcnn_resnet50_fpn
-        try:
+
             model = model or maskrcnn_resnet50_fpn(weights="DEFAULT", min_size=400, max_size=800)
-        except OSError as error:
-            raise ModelError(
-                "cannot fetch Mask R-CNN's weights; check the network, or use --detector motion"
-            ) from error
         self._model, self._device = model.eval().to(device), device
 
     @torch.inference_mode()
@@ -137,4 +137,4 @@ def make_detector(name: str, device: torch.device) -> ObjectDetector:
         return Detr(device)
     if name == "maskrcnn":
         return MaskRcnn(device)
-    return detect_motion if name == "motion" else detect_nothing
+    return detect_motion if name == "motion" else lambda image, moving: []

@@ -7,6 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from engram_host.instances.detectors import Detection
 from engram_host.observations import Array, Box
+from lava_esr.errors import InputError
 
 MAX_MISSED = 12  # frames for which a hidden instance keeps its identity
 MIN_SIGHTINGS = 3  # sightings after which an instance is more than noise
@@ -47,6 +48,9 @@ class Tracker:
     def update(self, detections: list[Detection], flow: Array) -> None:
         """`flow` points from each wide pixel to where it was a frame ago, in wide pixels."""
         frame = Box.of(flow)
+        for box, mask in detections:  # they may come from a caller's own detector
+            if (box.overlap(frame), mask.shape, mask.dtype) != (box, box.size[::-1], bool) or not mask.any():
+                raise InputError(f"a detector gave {box}; it must lie in the frame, with a mask of its size")
         for one in self.instances:
             one.advance()
         self.instances = [

@@ -27,6 +27,12 @@ def files_under(folder: Path) -> Iterator[Path]:
             yield from files_under(path) if path.is_dir() and not path.is_symlink() else [path]
 
 
+def refuse_inputs_in(folder: Path, inputs: list[Path]) -> None:
+    for path in inputs:
+        if path.resolve().is_relative_to(folder.resolve()):
+            raise OutputError(f"the output would replace the input {path}; choose another folder")
+
+
 @contextmanager
 def atomic_folder(path: Path, *, force: bool = False) -> Iterator[Path]:
     """Yield a hidden folder whose files move to `path` on success.

@@ -13,11 +13,11 @@ import cv2
 import numpy as np
 
 from engram_host.config import DEFAULT_FPS
-from engram_host.io.folders import atomic_folder, files_in
+from engram_host.io.folders import atomic_folder, files_in, refuse_inputs_in
 from engram_host.observations import Array, Size, size_of
 from lava_esr.errors import InputError, OutputError, option
 from lava_esr.events.video_file import frame_rate, timed_frames, upright, video_stream
-from lava_esr.files import atomic_output
+from lava_esr.files import atomic_output, check_output
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v")
@@ -124,6 +124,16 @@ def _open_file(path: Path) -> Video:
 
     with video_stream(path) as stream:
         return Video(size, frame_rate(stream), stream.frames or None, stream.container.duration, frames)
+
+
+def check_video_output(path: Path, inputs: list[Path], force: bool) -> None:
+    """Refuse a video file or a folder of frames that would replace an input."""
+    if str(path) == "-":
+        raise OutputError("video cannot go to standard output; name a file or a folder")
+    if path.suffix:
+        check_output(path, *inputs, force=force)
+    else:
+        refuse_inputs_in(path, inputs)
 
 
 @contextmanager

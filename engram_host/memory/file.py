@@ -1,19 +1,24 @@
-"""The memory on disk: safetensors, with a version. Embeddings are not stored, so any weights can read it."""
+"""The memory on disk. Embeddings are not stored, so any weights can read it."""
 
-import json
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
-from engram_host.memory.entries import MemoryEntry
+from engram_host.io.tensor_file import open_tensors, write_tensors
+from engram_host.memory.entries import BACKGROUND, MemoryEntry
 from engram_host.observations import Array
 from lava_esr.errors import InputError
-from lava_esr.files import PathLike, atomic_output
+from lava_esr.files import PathLike
 
-VERSION = 1
+MAX_SIDE = 32_000  # OpenCV resamples images of under 2¹⁵ pixels a side
+
+
+class StoredEntry(NamedTuple):
+    identity: int
+    image: Array
+    mask: Array
+    age: int  # in frames
 
 
 def write_entries(
@@ -21,36 +26,27 @@ def write_entries(
 ) -> None:
     tensors, rows = {}, []
     for number, entry in enumerate(entries):
-        tensors[f"image.{number}"], tensors[f"mask.{number}"] = entry.image, entry.mask
+        tensors |= {f"image.{number}": entry.image, f"mask.{number}": entry.mask}
         rows.append({"identity": entry.identity, "age": frame - entry.frame})
-    header = {"version": VERSION, "scale": scale, "entries": rows}
-    with atomic_output(path, force=force) as temporary:
-        save_file(tensors, temporary, {"engram_memory": json.dumps(header)})
+    write_tensors(path, "memory", {"scale": scale, "entries": rows}, tensors, force)
 
 
-def read_entries(path: PathLike, scale: int) -> Iterator[tuple[int, Array, Array, int]]:
-    """Each entry's identity, image, mask and age in frames."""
-    if not Path(path).exists():
-        raise InputError(f"{path} does not exist; give a file from --save-memory")
-    unreadable = InputError(f"{path} cannot be read as an engram memory; give a file from --save-memory")
-    try:
-        with safe_open(Path(path), "np") as file:
-            header = json.loads(file.metadata()["engram_memory"])
-            if header["version"] > VERSION:
-                raise InputError(
-                    f"{path} has format version {header['version']}; upgrade lava-esr to read it"
-                )
-            if header["scale"] != scale:
-                raise InputError(
-                    f"{path} was made at scale {header['scale']}; pass --scale {header['scale']}"
-                )
-            for number, row in enumerate(header["entries"]):
-                image, mask = file.get_tensor(f"image.{number}"), file.get_tensor(f"mask.{number}")
-                identity, age = row["identity"], row["age"]
-                fits = mask.ndim == 2 and image.shape == (mask.shape[0] * scale, mask.shape[1] * scale, 3)
-                counts = all(isinstance(value, int) and 0 <= value < 1 << 53 for value in (identity, age))
-                if not (fits and counts and mask.size and (image.dtype, mask.dtype) == (np.uint8, np.bool_)):
-                    raise unreadable
-                yield identity, image, mask, age
-    except (SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError) as error:
-        raise unreadable from error
+def read_entries(path: PathLike, scale: int) -> list[StoredEntry]:
+    with open_tensors(path, "memory", [scale], InputError) as (header, tensors):
+        entries = [
+            StoredEntry(row["identity"], tensors[f"image.{number}"], tensors[f"mask.{number}"], row["age"])
+            for number, row in enumerate(header["entries"])
+        ]
+        if not all(_is_sound(*entry, scale) for entry in entries):
+            raise ValueError("an entry is malformed")
+    return entries
+
+
+def _is_sound(identity: int, image: Array, mask: Array, age: int, scale: int) -> bool:
+    return (
+        all(isinstance(value, int) and 0 <= value < 1 << 53 for value in (identity, age))
+        and (image.dtype, mask.dtype, mask.ndim) == (np.uint8, np.bool_, 2)
+        and image.shape == (mask.shape[0] * scale, mask.shape[1] * scale, 3)
+        and 0 < min(image.shape) <= max(image.shape) <= MAX_SIDE
+        and (identity != BACKGROUND or bool(mask.any()))
+    )

@@ -18,7 +18,7 @@ def _structure(luma: Array) -> Array:
 
 
 class Mosaic:
-    """The mosaic reaches a quarter of a frame past each edge, and is laid anew when the view leaves it."""
+    """The mosaic reaches a quarter of a frame past each edge, and is re-centred when the view leaves it."""
 
     def __init__(self, shape: tuple[int, ...], scale: int) -> None:
         self.shape, self.scale = shape[:2], scale

@@ -13,9 +13,9 @@ from engram_host.observations import Array, Box
 from engram_host.synthesis.layers import WarpedLayer
 
 MARGIN = 2  # wide pixels of context around an instance
-MAX_CANDIDATES = 256  # entries that an instance with none of its own is compared with
+MAX_CANDIDATES = 256  # entries that are tried for an instance with none of its own
 MIN_EXPLAINED = 0.6  # the share of an instance that an entry must explain to be the same instance
-OFF_CANVAS = -1e5
+OFF_CANVAS = -1e5  # a shift that draws nothing
 
 
 def with_margin(instance: Instance, frame: Box) -> tuple[Box, Array]:
@@ -36,9 +36,11 @@ def first_guesses(shape: tuple[int, ...], entry: MemoryEntry, scale: int) -> lis
 
 
 class MemoryPathways:
+    """Writes the instances that a glimpse shows to the memory, and reads entries back for later frames."""
+
     def __init__(self, config: Config, associator: Associator) -> None:
         self.config, self.associator = config, associator
-        self.memory = EngramMemory(config.entries_per_instance, config.memory_mb * 2**20)
+        self.memory = EngramMemory(config.entries_per_instance, float(min(config.memory_mb, 1e18)) * 2**20)
         self._active: dict[int, tuple[MemoryEntry, Canvas]] = {}
         self._field: Array | None = None  # from the whole frame to the active entries
         self._random = np.random.default_rng(0)

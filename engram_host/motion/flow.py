@@ -1,7 +1,7 @@
-"""Finding, for each wide pixel, the block of a high-resolution picture that explains it.
+"""Dense optical flow from a wide frame to a high-resolution canvas, by block matching.
 
 A field has shape (height, width, 2). It says that wide pixel (x, y) shows the block whose top-left corner is
-(scale × x + dx, scale × y + dy) in the picture. The kernels take the scale as the length of a tuple, which
+(scale × x + dx, scale × y + dy) in the canvas. The kernels take the scale as the length of a tuple, which
 makes it a constant of the compiled code.
 """
 
@@ -21,7 +21,7 @@ index = np.uint64  # an unsigned index spares numba the test for a negative one
 
 OUTLIER_COST = f32(40.0**2)  # the squared error at which a pixel counts as an outlier
 NOISE_COST = f32(1.3**2)  # a mean squared error that noise explains
-SEARCH_COST = f32(7.0**2)  # a mean squared error that sends a pixel searching
+SEARCH_COST = f32(7.0**2)  # a mean squared error above which PatchMatch searches
 WINDOW = np.array([0.35, 0.8, 1.0, 0.8, 0.35], np.float32)
 SMOOTHNESS = f32(40.0)  # λ in `_descend`, for shifts in wide pixels
 UNMATCHED_COST = f32(0.99) * OUTLIER_COST  # a mean squared error of outliers alone, which no search will mend
@@ -139,7 +139,7 @@ def _patch_cost(
 
 @kernel
 def _search(wide: Array, guide: Array, field: Array, cost: Array, lanes: tuple[int, ...], way: int) -> None:
-    """One PatchMatch sweep: a lost pixel tries its neighbours' shifts, then steps of half a wide pixel."""
+    """One PatchMatch sweep: a poor match tries its neighbours' shifts, then steps of half a wide pixel."""
     (height, width), step = wide.shape, f32(len(lanes) / 2)
     for y in range(2, height - 2) if way > 0 else range(height - 3, 1, -1):
         for x in range(2, width - 2) if way > 0 else range(width - 3, 1, -1):
@@ -167,7 +167,7 @@ def _search(wide: Array, guide: Array, field: Array, cost: Array, lanes: tuple[i
 def _descend(
     wide: Array, guide: Array, field: Array, cost: Array, lanes: tuple[int, ...], steps: int
 ) -> None:
-    """Lucas-Kanade steps on the unsettled pixels, each pooling only the neighbours that move like it.
+    """Lucas-Kanade steps on pixels with an error, each pooling only the neighbours that move like it.
 
     Pixel q asks that slope·shift = target. Pixel p takes the shift f that minimises
     Σ_q w_pq [ρ_q (slope_q·f - target_q)² + λ |f - f_q|²], where w_pq falls as f_p and f_q part.

@@ -99,13 +99,13 @@ class Fuser(nn.Module):
             x = torch.addmm(x, blocks.flatten(0, 2), read.weight.T)  # type: ignore[arg-type]
         x = self._trunk(x.view(*cues.shape[:3], -1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).contiguous()
         luma = self.heads[-1](x).float()
-        doubt = torch.ones((), device=x.device)
+        own_share = torch.ones((), device=x.device)
         for slot, detail in enumerate(details):
             offered = cues[..., CONTEXT + slot * CUES, None]
             gate = self.heads[slot](x).float().sigmoid_() * offered
             luma = torch.lerp(luma, detail.float(), gate)
-            doubt = doubt * (1 - gate.detach())
-        return luma + self.heads[-2](x), 1 - doubt.mean(-1)
+            own_share = own_share * (1 - gate.detach())
+        return luma + self.heads[-2](x), 1 - own_share.mean(-1)
 
     def _trunk(self, x: Tensor) -> Tensor:
         height, width = x.shape[2:]

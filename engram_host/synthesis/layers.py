@@ -1,4 +1,4 @@
-"""A layer is one guess at the whole high-resolution frame, cut from pictures through a field."""
+"""A layer is one estimate of the high-resolution frame: a canvas, warped by a flow field."""
 
 from functools import cache
 
@@ -11,7 +11,7 @@ from engram_host.observations import Array, Box
 from lava_esr.native.simd import full, inline, item, kernel, load, multiply_add, store
 
 CUES = 5  # what the network is told of each layer, besides its detail
-MAX_ERROR = f32(48.0)  # a layer that misses a wide pixel by this many levels offers nothing there
+MAX_ERROR = f32(48.0)  # a layer that misses a wide pixel by this many levels is masked out there
 UNIT = 32.0  # grey levels to one unit of the network
 PHASES = 32
 _offsets = np.arange(-2, 4) - np.arange(PHASES)[:, None] / PHASES
@@ -20,15 +20,15 @@ LANCZOS = (LANCZOS / LANCZOS.sum(1, keepdims=True)).astype(np.float32)
 
 
 class WarpedLayer:
-    """For each wide pixel: a block of luma, its error against the wide luma, 2×2 chroma samples, and how
-    torn the field is there. The error is NaN where the layer is empty."""
+    """For each wide pixel: a block of luma, its error against the wide luma, 2×2 chroma samples, and the
+    flow's discontinuity. The error is NaN where the layer is empty."""
 
     def __init__(self, shape: tuple[int, ...], scale: int) -> None:
         self.scale = scale
         self.blocks = np.zeros((*shape[:2], scale * scale), np.float32)
         self.chroma = np.zeros((*shape[:2], 8), np.float32)
         self.error = np.full(shape[:2], np.nan, np.float32)
-        self.strain = np.zeros(shape[:2], np.float32)
+        self.discontinuity = np.zeros(shape[:2], np.float32)
 
     def clear(self) -> None:
         self.error.fill(np.nan)
@@ -36,7 +36,7 @@ class WarpedLayer:
     def draw(self, wide: Array, canvas: Canvas, field: Array, box: Box | None = None) -> None:
         """Fill the layer, or its part `box`, wherever this explains the wide luma better."""
         x, y = (box.x, box.y) if box else (0, 0)
-        planes = self.blocks, self.chroma, self.error, self.strain
+        planes = self.blocks, self.chroma, self.error, self.discontinuity
         lanes, field = (0,) * self.scale, np.ascontiguousarray(field)
         _draw(wide, canvas.luma, canvas.chroma, field, x, y, lanes, *planes)
 
@@ -47,12 +47,12 @@ class WarpedLayer:
 
         The detail is the layer less the bicubic `base`. If `corrected`, the layer's error is spread over it.
         """
-        planes = self.blocks, self.chroma, self.error, self.strain
+        planes = self.blocks, self.chroma, self.error, self.discontinuity
         lanes, spread = (0,) * self.scale, _spread(self.scale) * corrected
         _describe(wide, base, *planes, spread, lanes, detail, cues, first)
 
     def mismatch(self) -> Array:
-        """The local mean of the squared error, with empty pixels at the veto level."""
+        """The local mean of the squared error, with empty pixels at `MAX_ERROR`."""
         return cv2.blur(np.fmin(self.error * self.error, MAX_ERROR * MAX_ERROR), (3, 3))
 
 
@@ -81,7 +81,7 @@ def _spread(scale: int) -> Array:
 @kernel
 def _draw(
     wide: Array, luma: Array, colour: Array, field: Array, left: int, top: int, lanes: tuple[int, ...],
-    blocks: Array, chroma: Array, errors: Array, strain: Array,
+    blocks: Array, chroma: Array, errors: Array, discontinuity: Array,
 ) -> None:  # fmt: skip
     (height, width), scale = field.shape[:2], len(lanes)
     rows, block = np.empty((scale + 5) * scale, np.float32), np.empty(scale * scale, np.float32)
@@ -94,7 +94,7 @@ def _draw(
             error = wide[y, x] - _resample(luma, u, v, lanes, rows, block)
             if np.isnan(error) or abs(error) >= abs(errors[y, x]):
                 continue
-            errors[y, x], strain[y, x] = error, _strain(field, i, j, scale)
+            errors[y, x], discontinuity[y, x] = error, _discontinuity(field, i, j, scale)
             first = ((top + j) * blocks.shape[1] + left + i) * scale * scale
             for k in range(0, scale * scale, 16):
                 store(blocks, first + k, load(block, k, 16))
@@ -107,17 +107,17 @@ def _draw(
 
 
 @inline
-def _strain(field: Array, x: int, y: int, scale: int) -> float:
+def _discontinuity(field: Array, x: int, y: int, scale: int) -> float:
     """How far the four neighbours' shifts are from this pixel's, from 0 to 1."""
-    (height, width), torn = field.shape[:2], f32(0)
+    (height, width), total = field.shape[:2], f32(0)
     here = 2 * (y * width + x)
     for axis in range(here, here + 2):
         own = item(field, axis)
         left, right = item(field, axis - 2 * (x > 0)), item(field, axis + 2 * (x < width - 1))
-        torn += abs(left - own) + abs(right - own)
-        torn += abs(item(field, axis - 2 * width * (y > 0)) - own)
-        torn += abs(item(field, axis + 2 * width * (y < height - 1)) - own)
-    return torn / (torn + f32(scale))
+        total += abs(left - own) + abs(right - own)
+        total += abs(item(field, axis - 2 * width * (y > 0)) - own)
+        total += abs(item(field, axis + 2 * width * (y < height - 1)) - own)
+    return total / (total + f32(scale))
 
 
 @inline
@@ -175,8 +175,8 @@ def _is_contradicted(wide: Array, errors: Array, x: int, y: int) -> bool:
 
 @kernel
 def _describe(
-    wide: Array, base: Array, blocks: Array, chroma: Array, errors: Array, strain: Array, spread: Array,
-    lanes: tuple[int, ...], detail: Array, cues: Array, first: int,
+    wide: Array, base: Array, blocks: Array, chroma: Array, errors: Array, discontinuity: Array,
+    spread: Array, lanes: tuple[int, ...], detail: Array, cues: Array, first: int,
 ) -> None:  # fmt: skip
     (height, width), count = errors.shape, len(lanes) ** 2
     near = np.empty(9, np.float32)
@@ -199,11 +199,11 @@ def _describe(
                     total = multiply_add(near[n], load(spread, n * count + k, 16), total)
                 store(detail, at, total * (1 / UNIT))
             hue = abs(_colour_error(wide, chroma, x, y, 0)) + abs(_colour_error(wide, chroma, x, y, 1))
-            out[0] = 1  # the layer offers something here
+            out[0] = 1  # the layer is valid here
             out[1] = f32(2) * error / (abs(error) + f32(12))
             out[2] = f32(6) / (abs(error) + f32(3))
             out[3] = f32(6) / (hue + f32(6))
-            out[4] = strain[y, x]
+            out[4] = discontinuity[y, x]
 
 
 @kernel

@@ -1,23 +1,20 @@
 """The stage's networks, and their versioned safetensors file."""
 
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import nn
 
 from engram_host.events.between import EVENT_CUES
+from engram_host.io.tensor_file import open_tensors, write_tensors
 from engram_host.memory.association import Associator
 from engram_host.synthesis.fuser import Fuser
 from engram_host.synthesis.paper import PaperNetwork
-from lava_esr.errors import BackendError, ModelError
-from lava_esr.files import PathLike, atomic_output
+from lava_esr.errors import BackendError, ModelError, option
+from lava_esr.files import PathLike
 
-VERSION = 1
 SHIPPED = Path(__file__).parents[1] / "weights"
 
 
@@ -45,7 +42,9 @@ class VideoModel:
 
     def __getitem__(self, part: str) -> Any:
         if part not in self.networks:
-            raise ModelError(f"these weights have no {part} network; train it with video train --part {part}")
+            raise ModelError(
+                f"these weights have no {part} network; train that part with `lava-esr video train`"
+            )
         return self.networks[part]
 
     def doubled(self) -> "VideoModel":
@@ -64,37 +63,23 @@ class VideoModel:
         return model
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
-        header = {"version": VERSION, "scale": self.scale, "design": self.design, "record": self.record}
-        tensors = {
-            name: value.cpu().half().contiguous() for name, value in self.networks.state_dict().items()
-        }
-        with atomic_output(path, force=force) as temporary:
-            temporary.write_bytes(save(tensors, {"engram_weights": json.dumps(header)}))
+        header = {"scale": self.scale, "design": self.design, "record": self.record}
+        state = self.networks.state_dict()
+        tensors = {name: value.cpu().half().contiguous().numpy() for name, value in state.items()}
+        write_tensors(path, "weights", header, tensors, force)
 
     @classmethod
     def load(cls, path: PathLike | None, scale: int, *, may_double: bool = False) -> "VideoModel":
         """Read a file, or the shipped weights for `scale`. With `may_double`, its scale may be half."""
         path = SHIPPED / f"engram-{scale}x.safetensors" if path is None else Path(path)
-        if not path.exists():
-            raise ModelError(f"{path} does not exist; give a file from video train")
-        try:
-            with safe_open(path, "pt") as file:
-                header = json.loads(file.metadata()["engram_weights"])
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            if header["version"] > VERSION:
-                raise ModelError(
-                    f"{path} has format version {header['version']}; upgrade lava-esr to read it"
-                )
-            if header["scale"] not in (scale, scale // 2 if may_double else scale):
-                raise ModelError(f"{path} is for scale {header['scale']}; pass --scale {header['scale']}")
+        scales = [scale, scale // 2] if may_double else [scale]
+        with open_tensors(path, "weights", scales, ModelError) as (header, tensors):
             model = cls(header["scale"], header["design"], record=header["record"])
             for part in sorted({name.split(".")[0] for name in tensors}):
                 model.add(part)
-            model.networks.load_state_dict(tensors)
-        except (SafetensorError, OSError, KeyError, TypeError, RuntimeError, json.JSONDecodeError) as error:
-            raise ModelError(
-                f"{path} cannot be read as engram weights; give a file from video train"
-            ) from error
+            model.networks.load_state_dict({name: torch.tensor(value) for name, value in tensors.items()})
+        if not all(weight.isfinite().all() for weight in model.networks.parameters()):
+            raise ModelError(f"{path} holds weights that are not finite; train them again")
         return model if model.scale == scale else model.doubled()
 
 
@@ -103,6 +88,8 @@ def choose_device(name: str | None) -> torch.device:
     try:
         probe = torch.zeros(1, device=name or ("cuda" if torch.cuda.is_available() else "cpu"))
         probe.cpu()  # some devices take tensors but hold no data
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise BackendError(f"the device {name or 'cuda'} is not available; pass --device cpu") from error
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
+        raise BackendError(
+            f"the device {name or 'cuda'} is not available; pass {option('device', 'cpu')}"
+        ) from error
     return probe.device

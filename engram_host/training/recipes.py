@@ -11,7 +11,7 @@ from engram_host.training.footage import Footage
 from engram_host.training.loop import Schedule, fit
 from engram_host.training.ranking import fit_association
 from engram_host.training.rollouts import single_crops, synthesis_crops
-from lava_esr.errors import InputError
+from lava_esr.errors import InputError, option
 
 ROLLOUTS = {"synthesis": synthesis_crops, "between": between_crops, "single": single_crops}
 
@@ -45,7 +45,7 @@ def plan(recipe: str, parts: list[str], steps: int | None, seed: int = 0) -> Vid
     if unknown := set(parts) - set(schedules):
         raise InputError(f"there is no part {min(unknown)}; choose from {', '.join(schedules)}")
     if (steps is not None and steps < 1) or seed < 0:
-        raise InputError("--steps must be 1 or more, and --seed cannot be negative")
+        raise InputError(f"{option('steps')} must be 1 or more, and {option('seed')} cannot be negative")
     chosen = {
         part: replace(schedule, steps=steps or schedule.steps, seed=schedule.seed + 3 * seed)
         for part, schedule in schedules.items()
@@ -61,10 +61,12 @@ def first_model(recipe: VideoRecipe, scale: int, start_from: str | None) -> Vide
         model = VideoModel.load(None if start_from == "shipped" else start_from, scale, may_double=True)
     if model.design != recipe.design:
         own = next(name for name, each in RECIPES.items() if each.design == model.design)
-        raise InputError(f"{start_from} has the network of another recipe; pass --recipe {own}")
+        raise InputError(f"{start_from} has the network of another recipe; pass {option('recipe', own)}")
     has_synthesis = "synthesis" in model.networks or "synthesis" in recipe.schedules
     if not has_synthesis and recipe.schedules.keys() & {"association", "between"}:
-        raise InputError("that part learns from a synthesis network; add --part synthesis or --start-from")
+        raise InputError(
+            f"that part needs a synthesis network; train one too, or give {option('start_from')}"
+        )
     return model
 
 

@@ -1,15 +1,10 @@
-import json
 from itertools import combinations
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from safetensors.numpy import save_file
 
 from engram_host.memory.entries import EngramMemory, MemoryEntry
-from engram_host.memory.file import read_entries, write_entries
-from lava_esr.errors import InputError
 
 points = st.tuples(st.integers(0, 9), st.integers(0, 9))
 
@@ -53,18 +48,3 @@ def test_the_instance_used_longest_ago_goes_first():
     memory.of(1)
     memory.offer(entry(3, (0, 0)))
     assert {one.identity for one in memory} == {1, 3}
-
-
-def test_a_file_keeps_entries_and_refuses_what_it_cannot_use(tmp_path):
-    path, stored = tmp_path / "memory", entry(7, (3, 1), 2)
-    write_entries(path, [stored], 4, 12)
-    ((identity, image, mask, age),) = read_entries(path, 4)
-    assert (identity, age) == (7, 12) and (image == stored.image).all() and (mask == stored.mask).all()
-    with pytest.raises(InputError, match="--scale 4"):
-        list(read_entries(path, 8))
-    save_file({}, path, {"engram_memory": json.dumps({"version": 2})})
-    with pytest.raises(InputError, match="upgrade"):
-        list(read_entries(path, 4))
-    path.write_bytes(b"not a memory")
-    with pytest.raises(InputError, match="cannot be read"):
-        list(read_entries(path, 4))

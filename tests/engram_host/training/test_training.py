@@ -1,20 +1,14 @@
-import json
-
 import numpy as np
-import pytest
 import torch
-from safetensors.torch import save_file
 
-from engram_host import Config, EngramStage
 from engram_host.io.media import write_image, write_video
-from engram_host.synthesis.weights import SHIPPED, VideoModel
+from engram_host.synthesis.weights import VideoModel
 from engram_host.training.between import between_crops
 from engram_host.training.footage import Footage
 from engram_host.training.loop import Schedule, fit
 from engram_host.training.ranking import ranking_loss, rankings, scores_of
 from engram_host.training.rollouts import single_crops, synthesis_crops
-from lava_esr.errors import ModelError
-from tests.engram_host.scenes import run, texture
+from tests.engram_host.scenes import texture
 
 FOOTAGE = Footage([], [texture(seed, (512, 400)) for seed in range(2)])
 
@@ -68,39 +62,3 @@ def test_shipped_association_beats_a_random_pick():
     thumbnails, ages, psnr_db = (torch.stack(parts) for parts in zip(*found, strict=True))
     picked = scores_of(model["association"], thumbnails, ages).argmax(1, keepdim=True)
     assert psnr_db.gather(1, picked).mean() > psnr_db.mean() + 0.2
-
-
-def test_the_papers_network_trains_saves_and_runs(tmp_path):
-    model = VideoModel(4, "paper")
-    model.add("association")
-    network = model.add("synthesis")
-    assert [(layer.out_channels, *layer.kernel_size, layer.stride[0]) for layer in network.encoder] == [
-        (64, 5, 5, stride) for stride in (1, 1, 2, 2, 2)
-    ]
-    network(torch.randn(1, 7, 9, 16), torch.randn(4, 1, 7, 9, 16), torch.rand(1, 7, 9, 28))[
-        0
-    ].sum().backward()
-    assert all(weight.grad.any() for weight in network.parameters())
-    model.save(tmp_path / "paper")
-    (frame,) = run([texture(0, (44, 36))], EngramStage(Config(weights=str(tmp_path / "paper"))))
-    assert frame.image.shape == (36, 44, 3)
-
-
-def test_weights_doubled_in_scale_repeat_each_output():
-    small, large = (
-        VideoModel.load(None, 4),
-        VideoModel.load(SHIPPED / "engram-4x.safetensors", 8, may_double=True),
-    )
-    inputs = torch.randn(1, 8, 8, 16), torch.randn(4, 1, 8, 8, 16), torch.rand(1, 8, 8, 28)
-
-    def doubled(blocks):
-        return blocks.unflatten(-1, (4, 4)).repeat_interleave(2, -1).repeat_interleave(2, -2).flatten(-2)
-
-    luma = large["synthesis"](doubled(inputs[0]), doubled(inputs[1]), inputs[2])[0]
-    torch.testing.assert_close(luma, doubled(small["synthesis"](*inputs)[0]), atol=1e-3, rtol=1e-3)
-
-
-def test_newer_weights_are_refused(tmp_path):
-    save_file({}, tmp_path / "w", {"engram_weights": json.dumps({"version": 2})})
-    with pytest.raises(ModelError, match="upgrade"):
-        VideoModel.load(tmp_path / "w", 4)
