@@ -54,8 +54,9 @@ class Config:
         for name, kind in kinds.items():
             self._require(name, getattr(self, name) in get_args(kind), f"one of {', '.join(get_args(kind))}")
         for name in ("entries_per_instance", "memory_mb"):
-            value = getattr(self, name)
-            self._require(name, isinstance(value, Real) and value >= 0, "0 or more")
+            self._require(
+                name, isinstance(getattr(self, name), Real) and getattr(self, name) >= 0, "0 or more"
+            )
         self._require("scale", self.scale in (4, 8), "4 or 8")
         is_share = isinstance(self.budget, Real) and 0 < self.budget <= 1
         self._require("budget", is_share, "a share above 0 and up to 1, such as 0.05")

@@ -12,11 +12,11 @@ from engram_host.synthesis.cpu_fuser import for_inference
 from engram_host.synthesis.fuser import FuserInputs, synthesise
 from engram_host.synthesis.weights import VideoModel
 
-Method = Callable[[Array, list[Glimpse]], Array]
+FrameBaseline = Callable[[Array, list[Glimpse]], Array]
 TOLERANCE = 20.0  # grey levels of disagreement at which warped detail has faded to 1/e
 
 
-def bicubic(scale: int) -> Method:
+def bicubic(scale: int) -> FrameBaseline:
     return lambda wide, _: upsample(to_luma(wide), scale).clip(0, 255)
 
 
@@ -54,7 +54,7 @@ class Warp:
         return (smooth + agreement * (sharp - blurred)).clip(0, 255)
 
 
-def single_image(model: VideoModel) -> Method:
+def single_image(model: VideoModel) -> FrameBaseline:
     """The synthesis network's twin, trained with no layers."""
     network, scale = for_inference(model["single"]), model.scale
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from engram_host.config import Config
-from engram_host.evaluation.baselines import Method
+from engram_host.evaluation.baselines import FrameBaseline
 from engram_host.evaluation.metrics import FrameScorer, GroundTruth
 from engram_host.eye import look, trim, wide_box, wide_view
 from engram_host.images import to_luma
@@ -20,8 +20,8 @@ from lava_esr.events.stream import EventStream
 
 NOISE = 1.0
 MAX_CLIP_BYTES = 8 << 30
-Figures = dict[str, float]
-Camera = Callable[[Array, list[Box]], list[Glimpse]]
+ClipFigures = dict[str, float]
+CloseUpCamera = Callable[[Array, list[Box]], list[Glimpse]]
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,11 @@ class Clip:
 def score(
     clip: Clip,
     stage: EngramStage,
-    baselines: dict[str, Method],
+    baselines: dict[str, FrameBaseline],
     *,
-    camera: Camera = look,
+    camera: CloseUpCamera = look,
     all_metrics: bool = False,
-) -> dict[str, Figures]:
+) -> dict[str, ClipFigures]:
     """Figures for the stage ("engram") and each baseline. All get the glimpses that the stage asks for."""
     random = np.random.default_rng(0)
     scale = stage.config.scale
@@ -82,7 +82,7 @@ def score(
     return {name: each.summary() for name, each in scores.items()}
 
 
-def score_between(clip: Clip, config: Config, events: EventStream | None) -> Figures:
+def score_between(clip: Clip, config: Config, events: EventStream | None) -> ClipFigures:
     """Figures for the frames that the wide camera missed, when it takes one in `config.rate`."""
     if len(clip.frames) <= config.rate:
         raise InputError(

@@ -6,19 +6,19 @@ from dataclasses import replace
 import cv2
 
 from engram_host.config import Config
-from engram_host.evaluation.baselines import Method, Paste, Warp, bicubic, single_image
-from engram_host.evaluation.protocol import Camera, Clip, Figures, score, score_between
+from engram_host.evaluation.baselines import FrameBaseline, Paste, Warp, bicubic, single_image
+from engram_host.evaluation.protocol import Clip, ClipFigures, CloseUpCamera, score, score_between
 from engram_host.eye import EVENT_MODELS, look, simulate_events
 from engram_host.observations import Array, Box, Glimpse
 from engram_host.stage import EngramStage
 from engram_host.synthesis.weights import VideoModel
 from lava_esr.upscaler import upscale_stream
 
-StudyRows = Iterator[tuple[str, Figures]]
+StudyRows = Iterator[tuple[str, ClipFigures]]
 WIDE_RATE = 4
 
 
-def _engram(clip: Clip, config: Config, camera: Camera = look) -> Figures:
+def _engram(clip: Clip, config: Config, camera: CloseUpCamera = look) -> ClipFigures:
     return score(clip, EngramStage(config), {}, camera=camera)["engram"]
 
 
@@ -26,14 +26,14 @@ def _blind(image: Array, boxes: list[Box]) -> list[Glimpse]:
     return []
 
 
-def _single(config: Config) -> dict[str, Method]:
+def _single(config: Config) -> dict[str, FrameBaseline]:
     model = VideoModel.load(config.weights, config.scale)
     return {"single image": single_image(model)} if "single" in model.networks else {}
 
 
 def baselines(clip: Clip, other: Clip, config: Config) -> StudyRows:
     scale = config.scale
-    methods: dict[str, Method] = {
+    methods: dict[str, FrameBaseline] = {
         "bicubic": bicubic(scale),
         "paste": Paste(scale),
         "warp": Warp(scale),

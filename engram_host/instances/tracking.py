@@ -49,7 +49,8 @@ class Tracker:
         """`flow` points from each wide pixel to where it was a frame ago, in wide pixels."""
         frame = Box.of(flow)
         for box, mask in detections:  # they may come from a caller's own detector
-            if (box.overlap(frame), mask.shape, mask.dtype) != (box, box.size[::-1], bool) or not mask.any():
+            fits = box.overlap(frame) == box and mask.shape == box.size[::-1]
+            if not (fits and mask.dtype == bool and mask.any()):
                 raise InputError(f"a detector gave {box}; it must lie in the frame, with a mask of its size")
         for one in self.instances:
             one.advance()

@@ -123,7 +123,8 @@ def _open_file(path: Path) -> Video:
             yield t_us, _of_size(size, image, f"frame {number} of {path}")
 
     with video_stream(path) as stream:
-        return Video(size, frame_rate(stream), stream.frames or None, stream.container.duration, frames)
+        duration_us = stream.container.duration  # type: ignore[attr-defined]
+        return Video(size, frame_rate(stream), stream.frames or None, duration_us, frames)
 
 
 def check_video_output(path: Path, inputs: list[Path], force: bool) -> None:

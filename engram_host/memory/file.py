@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
-
 from engram_host.io.tensor_file import open_tensors, write_tensors
 from engram_host.memory.entries import BACKGROUND, MemoryEntry
 from engram_host.observations import Array
@@ -24,7 +22,8 @@ class StoredEntry(NamedTuple):
 def write_entries(
     path: PathLike, entries: Iterable[MemoryEntry], scale: int, frame: int, *, force: bool = False
 ) -> None:
-    tensors, rows = {}, []
+    tensors: dict[str, Array] = {}
+    rows = []
     for number, entry in enumerate(entries):
         tensors |= {f"image.{number}": entry.image, f"mask.{number}": entry.mask}
         rows.append({"identity": entry.identity, "age": frame - entry.frame})
@@ -45,7 +44,7 @@ def read_entries(path: PathLike, scale: int) -> list[StoredEntry]:
 def _is_sound(identity: int, image: Array, mask: Array, age: int, scale: int) -> bool:
     return (
         all(isinstance(value, int) and 0 <= value < 1 << 53 for value in (identity, age))
-        and (image.dtype, mask.dtype, mask.ndim) == (np.uint8, np.bool_, 2)
+        and (image.dtype.name, mask.dtype.name, mask.ndim) == ("uint8", "bool", 2)
         and image.shape == (mask.shape[0] * scale, mask.shape[1] * scale, 3)
         and 0 < min(image.shape) <= max(image.shape) <= MAX_SIDE
         and (identity != BACKGROUND or bool(mask.any()))

@@ -13,7 +13,7 @@ from engram_host.images import to_luma
 from engram_host.observations import Array
 from engram_host.synthesis.weights import VideoModel
 from engram_host.training.footage import Footage
-from engram_host.training.rollouts import EPISODE_SIZE, Crop, crops_of, film_episode, scenes_of
+from engram_host.training.rollouts import EPISODE_SIZE, TrainingCrop, crops_of, film_episode, scenes_of
 from lava_esr.events.simulator import Sensor
 from lava_esr.upscaler import upscale_stream
 
@@ -33,7 +33,7 @@ def _events(images: list[Array], scale: int, random: np.random.Generator) -> Eve
     return queue
 
 
-def between_crops(footage: Footage, model: VideoModel, random: np.random.Generator) -> Iterator[Crop]:
+def between_crops(footage: Footage, model: VideoModel, random: np.random.Generator) -> Iterator[TrainingCrop]:
     scale = model.scale
     rate = int(random.choice([2, 3, 4, 4, 4, 6]))
     frames = film_episode(footage, scale, random, 4 * rate + 1)

@@ -12,9 +12,9 @@ from engram_host.synthesis.layers import UNIT
 from engram_host.synthesis.weights import VideoModel
 from engram_host.training.footage import Footage
 from engram_host.training.optimiser import Muon
-from engram_host.training.rollouts import Crop
+from engram_host.training.rollouts import TrainingCrop
 
-Rollout = Callable[[Footage, VideoModel, np.random.Generator], Iterator[Crop]]
+Rollout = Callable[[Footage, VideoModel, np.random.Generator], Iterator[TrainingCrop]]
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def fit(
     is_mixed = _has_bfloat16(device)
     kind = torch.bfloat16 if is_mixed else torch.float32
     head_start = min(schedule.steps, 400)  # steps' worth of crops that are gathered before they are needed
-    crops: list[Crop] = []
+    crops: list[TrainingCrop] = []
     gathered = episodes = 0
     for step in range(schedule.steps):
         while gathered * schedule.reuse < min(step + head_start, schedule.steps) * schedule.batch:

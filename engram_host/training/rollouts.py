@@ -33,7 +33,7 @@ CROP_SIDE = {4: 32, 8: 24}
 Episode = list[tuple[Array, Array]]  # true and wide frames
 
 
-class Crop(NamedTuple):
+class TrainingCrop(NamedTuple):
     slopes: Tensor
     details: Tensor
     cues: Tensor
@@ -42,7 +42,7 @@ class Crop(NamedTuple):
 
 def crops_of(
     inputs: FuserInputs, truth: Array, before: Array, scale: int, random: np.random.Generator
-) -> Iterator[Crop]:
+) -> Iterator[TrainingCrop]:
     """Crops of one frame, drawn towards where the true luma has changed since `before`."""
     side, target = CROP_SIDE[scale], (to_blocks(truth, scale) - inputs.base) / UNIT
     change = cv2.blur(downsample(np.abs(truth - before), scale).clip(0, 20), (side, side), anchor=(0, 0))
@@ -50,7 +50,9 @@ def crops_of(
     for place in random.choice(odds.size, CROPS_PER_FRAME, p=odds.ravel() / odds.sum()):
         y, x = divmod(int(place), odds.shape[1])
         parts = inputs.slopes, inputs.details, inputs.cues, target
-        yield Crop(*(torch.from_numpy(part[..., y : y + side, x : x + side, :]).half() for part in parts))
+        yield TrainingCrop(
+            *(torch.from_numpy(part[..., y : y + side, x : x + side, :]).half() for part in parts)
+        )
 
 
 def film_episode(footage: Footage, scale: int, random: np.random.Generator, frames: int = FRAMES) -> Episode:
@@ -80,7 +82,9 @@ def scenes_of(
         yield scene
 
 
-def synthesis_crops(footage: Footage, model: VideoModel, random: np.random.Generator) -> Iterator[Crop]:
+def synthesis_crops(
+    footage: Footage, model: VideoModel, random: np.random.Generator
+) -> Iterator[TrainingCrop]:
     scale = model.scale
     settings = random.spawn(1)[0]
     before = None
@@ -95,7 +99,7 @@ def synthesis_crops(footage: Footage, model: VideoModel, random: np.random.Gener
         before = luma
 
 
-def single_crops(footage: Footage, model: VideoModel, random: np.random.Generator) -> Iterator[Crop]:
+def single_crops(footage: Footage, model: VideoModel, random: np.random.Generator) -> Iterator[TrainingCrop]:
     """The crops of `synthesis_crops`, with every layer empty."""
     scale, before = model.scale, None
     width, height = EPISODE_SIZE[scale]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -57,6 +58,6 @@ def timed_frames(stream: av.VideoStream) -> Iterator[tuple[int, av.VideoFrame]]:
         last_us = t_us
 
 
-def upright(frame: av.VideoFrame, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def upright(frame: av.VideoFrame, pixels: NDArray[Any]) -> NDArray[Any]:
     """A frame's `pixels` as a player shows them: a phone stores them as its sensor lies, with the turn."""
     return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
