@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from lava_esr.backends import BackendName
-from lava_esr.errors import InputError, LavaEsrError, OutputError
+from lava_esr.errors import InputError, LavaEsrError, OutputError, option
 from lava_esr.events.array import Events, Size
 from lava_esr.events.background import EventWriter, read_ahead
 from lava_esr.events.formats import (
@@ -32,8 +32,8 @@ from lava_esr.upscaler import Upscaler
 from lava_esr.workers import on_cluster, on_processes
 from netx_models import DEFAULT
 
-RECORD_NAME = ".lava-esr.json"
-RECORD_VERSION = 1
+MANIFEST_NAME = ".lava-esr.json"
+MANIFEST_VERSION = 1
 BATCH_BYTES, BATCH_FILES = 1 << 20, 16  # small files travel to a worker together
 
 _running = threading.local()
@@ -90,7 +90,15 @@ def upscale_file(
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of one file of a folder. `detail` says why it failed, and `notes` what was inferred."""
+    """What became of one file of a folder.
+
+    Attributes:
+        source: The input file.
+        status: It is "skipped" if an earlier run wrote its output.
+        target: The output file, unless it failed.
+        detail: Why it failed.
+        notes: What had to be inferred to read it.
+    """
 
     source: Path
     status: Literal["done", "skipped", "failed"]
@@ -168,11 +176,28 @@ def upscale_folder(
     progress: Callable[[int, int], None] = lambda finished, total: None,
     **hints: Any,
 ) -> list[Outcome]:
-    """Upscale every recording under `source` into the same tree under `target`, going on past bad files.
+    """Upscale every recording under a folder, going on past bad files. A second run resumes the first.
 
-    A file keeps its format where that can hold the result and becomes .npz otherwise, unless `suffix` names
-    one format for all. Output that exists is skipped, so a second run resumes the first. `scheduler` is the
-    address of a Dask cluster whose workers see both folders at the same paths.
+    Args:
+        source: The folder to search, at any depth.
+        target: The folder that gets the same tree, and a hidden manifest of the model and the options.
+        model: A shipped model's name, a file, or a loaded model.
+        backend: Where the network runs.
+        threads: The cores to use, by default all.
+        tile: Run the network on parts of this width and height.
+        suffix: One format for all output, such as ".h5". Without it a file keeps its format where that can
+            hold the result, and becomes .npz otherwise.
+        scheduler: The address of a Dask cluster whose workers see both folders at the same paths.
+        force: Start again, replacing earlier output.
+        progress: Called with the number of files finished and their total.
+        **hints: As for `open_events`, for every file.
+
+    Returns:
+        An outcome for each recording, in name order.
+
+    Raises:
+        InputError: `source` holds no recordings, or no scheduler answers.
+        OutputError: `target` overlaps `source`, or was made with another model or other options.
     """
     source, target, model = Path(source).resolve(), Path(target).resolve(), load(model)
     tasks = _plan(source, target, suffix)
@@ -235,29 +260,33 @@ def _plan(source: Path, target: Path, suffix: str | None) -> list[_Task]:
 
 
 def _digest(model: Model) -> str:
-    """Of what the model computes, whatever its file is called."""
-    parts = json.dumps(asdict(model) | {"name": ""}, default=lambda array: array.tolist())
+    """Of what the model computes, whatever its file is called. Manifests store it, so it cannot change."""
+    fields = {"decoding" if name == "design" else name: value for name, value in asdict(model).items()}
+    parts = json.dumps(fields | {"name": ""}, default=lambda array: array.tolist())
     return hashlib.sha256(parts.encode()).hexdigest()[:16]
 
 
 def _begin(target: Path, settings: dict[str, Any], force: bool) -> int:
     """Record the job in its folder, and return the time before which output belongs to another job."""
-    path = target / RECORD_NAME
+    path = target / MANIFEST_NAME
     if force or not path.exists():
         with atomic_output(path, force=True) as temporary:
             temporary.write_text(
-                json.dumps({"version": RECORD_VERSION, "forced": force, "settings": settings})
+                json.dumps({"version": MANIFEST_VERSION, "forced": force, "settings": settings})
             )
     try:
         record = json.loads(path.read_text())
         version, forced, recorded = record["version"], record["forced"], record["settings"]
     except (ValueError, KeyError, TypeError) as error:
-        raise OutputError(f"{path} is damaged; pass --force to start again") from error
-    if version != RECORD_VERSION:
-        raise OutputError(f"a newer lava-esr wrote {target}; upgrade, or pass --force to start again")
+        raise OutputError(f"{path} is damaged; pass {option('force', True)} to start again") from error
+    if version != MANIFEST_VERSION:
+        raise OutputError(
+            f"a newer lava-esr wrote {target}; upgrade, or pass {option('force', True)} to start again"
+        )
     if recorded != settings:
         raise OutputError(
-            f"{target} was made with another model or options; choose another folder, or pass --force"
+            f"{target} was made with another model or options; "
+            f"choose another folder, or pass {option('force', True)}"
         )
     return path.stat().st_mtime_ns if forced else 0
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from lava_esr.errors import OutputError
+from lava_esr.errors import OutputError, option
 
 PathLike = str | os.PathLike[str]
 PARTIAL_PATTERN = ".partial-" + "[0-9a-f]" * 8 + "*"  # what a killed writer leaves behind
@@ -39,7 +39,9 @@ def check_output(path: PathLike, *inputs: PathLike, force: bool = False) -> None
     if not place.is_file():
         raise OutputError(f"{path} is a {'folder' if place.is_dir() else 'device or pipe'}; give a file name")
     if not force:
-        raise OutputError(f"{path} exists; choose another name, or pass --force to replace it")
+        raise OutputError(
+            f"{path} exists; choose another name, or pass {option('force', True)} to replace it"
+        )
 
 
 def check_outputs(paths: Iterable[PathLike], *inputs: PathLike, force: bool = False) -> None:

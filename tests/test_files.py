@@ -10,7 +10,7 @@ from lava_esr.files import atomic_output, check_output, natural_order
 def test_a_file_is_replaced_only_with_force_and_only_on_success(tmp_path):
     path = tmp_path / "a.txt"
     path.write_text("old")
-    with pytest.raises(OutputError, match="--force"), atomic_output(path):
+    with pytest.raises(OutputError, match="force=True"), atomic_output(path):
         pass
     with pytest.raises(KeyboardInterrupt), atomic_output(path, force=True) as temporary:
         temporary.write_text("half")

@@ -115,7 +115,7 @@ def test_a_huge_weight_array_is_refused_before_it_is_read(path):
 
 
 def test_wrong_files_are_named_and_none_is_replaced(path):
-    with pytest.raises(OutputError, match="--force"):
+    with pytest.raises(OutputError, match="force=True"):
         export(random_model(), path, (7, 5))
     path.write_bytes(path.read_bytes()[:3000])
     with pytest.raises(ModelError, match="not a complete NetX file"):

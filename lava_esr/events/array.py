@@ -8,30 +8,23 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lava_esr.errors import InputError
-from lava_esr.events.kernels import MAX_TIME_US as MAX_TIME_US
-from lava_esr.events.kernels import Extent, extent_of, pack
-from lava_esr.events.lanes import LANES
+from lava_esr.events.kernels import survey
 
 EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<i2"), ("y", "<i2"), ("p", "i1")])
 MAX_SIDE = 16384
+MAX_TIME_US = 4 * 10**18  # the difference of any two times fits in 64 bits
+BLOCK_EVENTS = 1 << 16  # small enough to stay in the cache between decoding and checking
 ANY_SENSOR = (MAX_SIDE, MAX_SIDE)
 
 Events = NDArray[Any]  # of EVENT_DTYPE
 Column = NDArray[Any]
 Size = tuple[int, int]
-
-
-class Block(NamedTuple):
-    """Events that some sensor could have given, with what one pass over them has shown."""
-
-    events: Events
-    extent: Extent
 
 
 def is_whole(value: Any, least: int, most: int) -> bool:
@@ -65,15 +58,20 @@ def no_events() -> Events:
     return np.empty(0, EVENT_DTYPE)
 
 
+def _as_bytes(events: Events) -> NDArray[np.uint8]:
+    ours = events if events.dtype == EVENT_DTYPE and events.ndim == 1 else as_events(events, ANY_SENSOR)
+    return np.ascontiguousarray(ours).view(np.uint8)
+
+
 def concatenate(chunks: Iterable[Events]) -> Events:
     """Join event arrays as bytes, which is several times faster than NumPy's copy by field."""
-    parts = [np.ascontiguousarray(chunk).view(np.uint8) for chunk in chunks]
+    parts = [_as_bytes(chunk) for chunk in chunks]
     return np.concatenate(parts).view(EVENT_DTYPE) if parts else no_events()
 
 
 def copy_into(room: Events, start: int, events: Events) -> int:
     """Copy as bytes, like `concatenate`, to `room[start:]`, and give the index after the last."""
-    room[start : start + len(events)].view(np.uint8)[:] = np.ascontiguousarray(events).view(np.uint8)
+    room[start : start + len(events)].view(np.uint8)[:] = _as_bytes(events)
     return start + len(events)
 
 
@@ -114,81 +112,62 @@ def check_events(array: Any, size: Size) -> tuple[Events, bool]:
     polarity = "p" if "p" in fields else "on"
     if array.ndim != 1 or not {"t", "x", "y", polarity} <= fields.keys():
         raise InputError("events must be a one-dimensional structured array with fields t, x, y and p")
-    if array.dtype == EVENT_DTYPE or _has_our_layout(array.dtype, polarity):
+    width, height = check_size(size)
+    if len(array) and (array.dtype == EVENT_DTYPE or _has_our_layout(array.dtype, polarity)):
         events = np.ascontiguousarray(array).view(EVENT_DTYPE)
-        extent = extent_of(events)
-        # Another type's values are ours only while they are not negative.
-        if extent.fits(*size) and (array.dtype == EVENT_DTYPE or _from_zero(events, extent.ascending)):
-            return events, extent.ascending
-    events, extent = from_columns([array[name] for name in ("t", "x", "y", polarity)], size)
-    return events, extent.ascending
+        valid, ascending = survey(events, width, height)
+        t = events["t"]
+        earliest_us, latest_us = (t[0], t[-1]) if ascending else (t.min(), t.max())
+        # Another type's times are ours only while they are not negative.
+        least_us = -MAX_TIME_US if array.dtype == EVENT_DTYPE else 0
+        if valid and least_us <= earliest_us and latest_us <= MAX_TIME_US:
+            return events, ascending
+    events = from_columns([array[name] for name in ("t", "x", "y", polarity)], size)
+    return events, survey(events, width, height)[1]
 
 
 def from_columns(
-    columns: Sequence[Column],
-    size: Size = ANY_SENSOR,
-    unit_us: float | None = None,
-    offset_us: int = 0,
-    out: Events | None = None,
-) -> Block:
+    columns: Sequence[Column], size: Size = ANY_SENSOR, unit_us: float | None = None, offset_us: int = 0
+) -> Events:
     """Check and pack t, x, y and p of any number types. Polarity may be 0 and 1, -1 and 1, or boolean.
 
     Given `unit_us`, the length of t's unit, times are rounded to microseconds; else they must be whole ones.
     """
-    count = len(columns[0])
-    out = np.empty(count, EVENT_DTYPE) if out is None else out
-    if any(len(column) != len(out) for column in columns):
-        raise InputError("t, x, y and p differ in length; give one value of each for every event")
-    if count == 0:
-        return Block(out, extent_of(out))
-    columns = [_numbers(column, name) for column, name in zip(columns, "txyp", strict=True)]
-    if count < LANES:
-        rows = np.minimum(np.arange(LANES), count - 1)
-        events, extent = from_columns([column[rows] for column in columns], size, unit_us, offset_us)
-        out[:] = events[:count]
-    elif not (extent := pack(columns, unit_us, offset_us, out)).fits(*size):
-        raise InputError(_fault(columns, size, unit_us is not None))
-    return Block(out, extent)
-
-
-def _numbers(column: Column, name: str) -> Column:
-    """A column as `pack` takes it. It is read-only, so that `pack` is compiled once for each type."""
-    kind = column.dtype.kind
-    if kind not in "biuf" or column.ndim != 1:
-        raise InputError(f"{name} holds {column.dtype}; it must hold one number for each event")
-    if not column.dtype.isnative or column.dtype.char in "eg":
-        column = column.astype(np.float64 if kind == "f" else column.dtype.newbyteorder("="))
-    column = column.view(np.uint8) if kind == "b" else column.view()
-    column.flags.writeable = False
-    return column
-
-
-def _fault(columns: Sequence[Column], size: Size, times_are_rounded: bool) -> str:
-    """Why these columns did not pack."""
     t, x, y, p = columns
+    if len(t) == 0:
+        return no_events()
     for name, column in zip("txyp", columns, strict=True):
-        if column.dtype.kind == "f" and not (name == "t" and times_are_rounded):
+        if column.dtype.kind not in "biuf" or column.shape != (len(t),):
+            raise InputError(f"{name} holds {column.dtype}; it must hold one number for each event")
+        if column.dtype.kind == "f" and not (name == "t" and unit_us):
             whole = np.isfinite(column) & (column == np.rint(column))
             if not whole.all():
                 remedy = "give whole microseconds" if name == "t" else "round it or remove the event"
-                return f"{name} = {column[whole.argmin()]} is not a whole number; {remedy}"
+                raise InputError(f"{name} = {column[whole.argmin()]} is not a whole number; {remedy}")
     for name, column, side in zip("xy", (x, y), size, strict=True):
         low, high = int(column.min()), int(column.max())
         if low < 0 or high >= MAX_SIDE:
-            return f"{name} = {low if low < 0 else high} lies outside any sensor; correct or remove the event"
+            worst = low if low < 0 else high
+            raise InputError(f"{name} = {worst} lies outside any sensor; correct or remove the event")
         if high >= side:
-            return f"{name} = {high} lies outside the {size[0]}x{size[1]} sensor; check the size"
+            raise InputError(f"{name} = {high} lies outside the {size[0]}x{size[1]} sensor; check the size")
     low, high = int(p.min()), int(p.max())
     if low < -1 or high > 1 or (low == -1 and not p.all()):
-        return f"polarity runs from {low} to {high}; it must be 0 and 1, -1 and 1, or boolean"
-    farthest = max(float(t.min()), float(t.max()), key=abs)
-    return (
-        f"t = {farthest:g} is no time within {MAX_TIME_US:.0e} µs; remove the event, or check the unit of t"
-    )
+        raise InputError(f"polarity runs from {low} to {high}; it must be 0 and 1, -1 and 1, or boolean")
+    return make_events(_microseconds(t, unit_us or 1) + offset_us, x, y, p > 0)
 
 
-def _from_zero(events: Events, ascending: bool) -> bool:
-    return len(events) == 0 or bool((events["t"][0] if ascending else events["t"].min()) >= 0)
+def _microseconds(t: Column, unit_us: float) -> Column:
+    """Whole numbers stay exact. The only unit under a microsecond is the nanosecond."""
+    farthest = max(t.min().item(), t.max().item(), key=abs)
+    if not abs(farthest) <= min(MAX_TIME_US / unit_us, 9e18):
+        raise InputError(
+            f"t = {farthest:g} is no time within {MAX_TIME_US:.0e} µs; "
+            "remove the event, or check the unit of t"
+        )
+    if t.dtype.kind == "f":
+        return np.rint(t.astype(np.float64) * unit_us).astype(np.int64)
+    return (t.astype(np.int64) + 500) // 1000 if unit_us < 1 else t.astype(np.int64) * int(unit_us)
 
 
 def _has_our_layout(dtype: np.dtype[Any], polarity: str) -> bool:
@@ -209,7 +188,14 @@ def _has_our_layout(dtype: np.dtype[Any], polarity: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """Events in time order, held in memory. `recording["t"]` is short for `recording.events["t"]`."""
+    """Events held in memory. `recording["t"]` is short for `recording.events["t"]`.
+
+    The functions that take a recording check it, and raise `InputError` for an event off the sensor.
+
+    Attributes:
+        events: A one-dimensional array in time order, with fields `t` (µs), `x`, `y` and `p`.
+        size: The sensor's width and height.
+    """
 
     events: Events
     size: Size
@@ -224,6 +210,7 @@ class Recording:
 
     @property
     def duration_us(self) -> int:
+        """From the first event to the last."""
         return int(self.events["t"][-1] - self.events["t"][0]) if len(self) else 0
 
     def __len__(self) -> int:

@@ -32,7 +32,10 @@ class _AbandonedError(Exception):
 
 
 class EventWriter:
-    """Writes packets to a file, which appears when the `with` block ends without an error."""
+    """Writes packets on a thread of its own. The file appears when the `with` block ends without an error.
+
+    `size` is the sensor's width and height. The other arguments and the errors are those of `write`.
+    """
 
     def __init__(self, path: PathLike, size: Size, force: bool = False) -> None:
         writer_for(path)

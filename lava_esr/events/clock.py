@@ -8,18 +8,17 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.errors import InputError
+from lava_esr.errors import InputError, option
 from lava_esr.events.array import (
-    Block,
+    MAX_TIME_US,
     Events,
     Size,
-    as_events,
+    check_events,
     concatenate,
     in_order,
     index_at,
     sort_by_time,
 )
-from lava_esr.events.kernels import extent_of
 from lava_esr.native.simd import kernel
 
 DISORDER_US = 50_000
@@ -36,24 +35,20 @@ def longest_silence_us(period_us: int) -> int:
 
 
 def in_time_order(
-    blocks: Iterable[Block], size: Size, period_us: int | None = None, on_reset: OnReset = "refuse"
+    chunks: Iterable[Events], size: Size, period_us: int | None = None, on_reset: OnReset = "refuse"
 ) -> Iterator[Events]:
-    """Check blocks against the sensor, and sort them with no event lost and none held for long.
+    """Check chunks against the sensor, and sort them with no event lost and none held for long.
 
     `period_us` is where the format's own counter wraps, if it has one.
     """
     if on_reset == "sort":
-        yield from filter(len, [in_order(concatenate(block.events for block in blocks), size)])
+        yield from filter(len, [in_order(concatenate(chunks), size)])
         return
     clock = Clock(period_us, on_reset)
     held: deque[Events] = deque()
     count = 0
-    for chunk, extent in blocks:
-        if len(chunk) == 0:
-            continue
-        if not extent.fits(*size):
-            as_events(chunk, size)  # names the event that is off the sensor
-        chunk, ascending = clock.unwrap(chunk, extent.ascending)
+    for chunk in filter(len, chunks):
+        chunk, ascending = clock.unwrap(*check_events(chunk, size))
         count += len(chunk)
         held.append(chunk if ascending else _merge(held, chunk))
         while held[0]["t"][-1] < clock.newest_us - DISORDER_US:
@@ -61,7 +56,7 @@ def in_time_order(
             yield held.popleft()
         if count - len(held[0]) > MAX_EVENTS_PER_S * DISORDER_US // 10**6:
             raise InputError(
-                f"it exceeds the limit of {MAX_EVENTS_PER_S // 10**6} M events/s; check --time-unit"
+                f"it exceeds the limit of {MAX_EVENTS_PER_S // 10**6} M events/s; check {option('time_unit')}"
             )
     yield from held
 
@@ -93,7 +88,7 @@ class Clock:
         self.count = self.resets = self.newest_us = self.offset_us = self.period_us = 0
 
     def unwrap(self, chunk: Events, ascending: bool) -> tuple[Events, bool]:
-        """Return the chunk on the continuous clock, and whether it follows on from the last in order."""
+        """Return a checked chunk on the continuous clock, and whether it follows the last one in order."""
         first_us, last_us = int(chunk["t"][0]), int(chunk["t"][-1])
         if self.count == 0:
             self.newest_us = first_us
@@ -108,7 +103,7 @@ class Clock:
                 )
                 if done < len(chunk):
                     self._reset(self.count + done, int(chunk["t"][done]))
-            ascending = chunk["t"][0] >= before_us and extent_of(chunk).ascending
+            ascending = bool((np.diff(chunk["t"], prepend=before_us) >= 0).all())
         self.count += len(chunk)
         return chunk, ascending
 
@@ -116,10 +111,12 @@ class Clock:
         jump = f"time jumps back from {self.newest_us - self.offset_us} to {t_us} µs at event {index + 1}"
         if self.on_reset == "refuse":
             raise InputError(
-                f"{jump}; pass --on-reset join if the clock was reset there, "
-                "or --on-reset sort if the events are not in time order"
+                f"{jump}; pass {option('on_reset', 'join')} if the clock was reset there, "
+                f"or {option('on_reset', 'sort')} if the events are not in time order"
             )
         self.offset_us, self.period_us = self.newest_us + 1 - t_us, 0
+        if abs(self.offset_us) > MAX_TIME_US:
+            raise InputError(f"{jump}, too far to join; correct or remove that event")
         self.resets += 1
         log.warning("%s; the rest follows on from there", jump)
 

@@ -2,21 +2,34 @@
 
 import numpy as np
 
-from lava_esr.errors import InputError
-from lava_esr.events.array import EVENT_DTYPE, MAX_SIDE, Events, Size, concatenate
+from lava_esr.events.array import (
+    ANY_SENSOR,
+    MAX_SIDE,
+    Events,
+    Size,
+    as_events,
+    check_size,
+    check_whole,
+    concatenate,
+)
 from lava_esr.events.stream import EventStream
 
 
 def merged_size(size: Size, scale: int) -> Size:
     """The coarse sensor. An odd side rounds up, so that no event is lost."""
-    if not 1 <= scale <= MAX_SIDE:
-        raise InputError(f"the scale must be from 1 to {MAX_SIDE}, not {scale}")
-    return -(-size[0] // scale), -(-size[1] // scale)
+    width, height = check_size(size)
+    scale = check_whole("the scale", scale, 1, MAX_SIDE)
+    return -(-width // scale), -(-height // scale)
 
 
 def merge_pixels(events: Events, scale: int) -> Events:
-    """Give every event to the coarse pixel that covers it."""
-    merged = concatenate([events]) if events.dtype == EVENT_DTYPE else events.copy()
+    """A copy of the events, each on the pixel `scale` times as wide that covers it.
+
+    Raises:
+        InputError: The events are no event array, or the scale is no whole number from 1 up.
+    """
+    scale = check_whole("the scale", scale, 1, MAX_SIDE)
+    merged = concatenate([as_events(events, ANY_SENSOR)])
     merged["x"] //= scale
     merged["y"] //= scale
     return merged
@@ -34,5 +47,5 @@ def first_per_voxel(events: Events, step_us: int = 1000) -> Events:
 def downscale(stream: EventStream, scale: int = 2) -> EventStream:
     """The stream as a sensor with `scale` times larger pixels would give it, with every event kept."""
     return EventStream(
-        merged_size(stream.size, scale), lambda: (merge_pixels(chunk, scale) for chunk in stream)
+        merged_size(stream.size, scale), lambda: (merge_pixels(chunk, scale) for chunk in stream.checked())
     )

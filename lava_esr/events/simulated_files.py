@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import PIL.Image
 
-from lava_esr.errors import OutputError
+from lava_esr.errors import OutputError, option
 from lava_esr.events.array import Size
 from lava_esr.events.background import EventWriter, read_ahead
 from lava_esr.events.formats import writer_for
@@ -30,7 +30,9 @@ def check_targets(source: PathLike, files: list[Path], brightness: Path | None, 
     if folder.is_file() or folder in map(Path.resolve, files):
         raise OutputError(f"{brightness} is a file; give a folder for the brightness")
     if not force and any(folder.glob("*.png")):
-        raise OutputError(f"{brightness} holds pictures; choose another folder, or pass --force")
+        raise OutputError(
+            f"{brightness} holds pictures; choose another folder, or pass {option('force', True)}"
+        )
     check_outputs(folder.glob(BRIGHTNESS_PATTERN), source, force=True)
 
 

@@ -1,24 +1,42 @@
 """A lazy stream of event chunks that knows its sensor size."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from lava_esr.events.array import EVENT_DTYPE, Events, Recording, Size, concatenate, copy_into
+from lava_esr.errors import InputError
+from lava_esr.events.array import EVENT_DTYPE, Events, Recording, Size, check_events, concatenate, copy_into
 
 CHUNK_EVENTS = 1 << 18
 
 
 @dataclass(frozen=True)
 class EventStream:
-    """Chunks of `EVENT_DTYPE`, on the sensor and in time order. Each iteration starts from the beginning."""
+    """Events in chunks, in memory that does not grow with their number. Each iteration starts afresh.
+
+    Attributes:
+        size: The sensor's width and height.
+        chunks: Starts a pass. It gives arrays of `EVENT_DTYPE`, on the sensor and in time order.
+    """
 
     size: Size
     chunks: Callable[[], Iterable[Events]]
 
     def __iter__(self) -> Iterator[Events]:
         return iter(self.chunks())
+
+    def checked(self) -> Iterator[Events]:
+        """The chunks that are not empty, as a kernel may take them. Any fault raises `InputError`."""
+        newest_us = -math.inf
+        for chunk in self:
+            events, ascending = check_events(chunk, self.size)
+            if len(events):
+                if int(events["t"][0]) < newest_us or not ascending:
+                    raise InputError("the events are not in time order; sort them by t")
+                newest_us = int(events["t"][-1])
+                yield events
 
     def collect(self, room_events: int = 0) -> Recording:
         """All events in memory. Those that fit `room_events` are stored as they come, which is faster."""
@@ -31,7 +49,9 @@ class EventStream:
         return Recording(room, self.size)
 
     @classmethod
-    def of(cls, recording: Recording) -> "EventStream":
-        events = recording.events
-        starts = range(0, len(events), CHUNK_EVENTS)
-        return cls(recording.size, lambda: (events[start : start + CHUNK_EVENTS] for start in starts))
+    def of(cls, source: "Recording | EventStream") -> "EventStream":
+        """A recording as a stream, with no copy. A stream is returned as it is."""
+        if not isinstance(source, Recording):
+            return source
+        starts = range(0, len(source), CHUNK_EVENTS)
+        return cls(source.size, lambda: (source.events[start : start + CHUNK_EVENTS] for start in starts))

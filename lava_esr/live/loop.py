@@ -13,9 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.errors import InputError
-from lava_esr.events.array import Events, concatenate, index_at, make_events, no_events, sort_by_time
+from lava_esr.events.array import (
+    ANY_SENSOR,
+    Events,
+    check_events,
+    concatenate,
+    index_at,
+    make_events,
+    no_events,
+    sort_by_time,
+)
 from lava_esr.events.clock import Clock
-from lava_esr.events.kernels import extent_of
 from lava_esr.live.feeds import POLL_S, Feed
 from lava_esr.upscaler import Upscaler
 
@@ -117,7 +125,7 @@ class _Stage:
         self._frontier_us: int | None = None
 
     def push(self, events: Events) -> Events:
-        events, ascending = self._clock.unwrap(events, extent_of(events).ascending)
+        events, ascending = self._clock.unwrap(*check_events(events, ANY_SENSOR))
         self._statistics.clock_resets = self._clock.resets
         events = events if ascending else sort_by_time(events)
         if self._frontier_us is not None and events["t"][0] < self._frontier_us:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import EVENT_DTYPE, MAX_TIME_US, as_events, from_columns, make_events
-from lava_esr.events.kernels import extent_of
+from lava_esr.events.kernels import survey
 from tests.events.samples import assert_same_events, random_recording
 
 SIZE = (346, 260)
@@ -70,9 +70,7 @@ def test_times_are_rounded_to_the_nearest_microsecond(times, offset_us):
     t, zeros = np.array(times), np.zeros(len(times), np.int64)
 
     def packed(t, unit_us):
-        return (
-            from_columns((t, zeros, zeros, zeros), SIZE, unit_us, offset_us).events["t"] - offset_us
-        ).tolist()
+        return (from_columns((t, zeros, zeros, zeros), SIZE, unit_us, offset_us)["t"] - offset_us).tolist()
 
     assert packed(t, 1e-3) == [(time + 500) // 1000 for time in times]
     assert packed(t, 1000) == [time * 1000 for time in times]
@@ -95,12 +93,11 @@ def planted(events, faults):
     st.integers(1, 70),
     st.lists(st.tuples(st.integers(0, 99), st.sampled_from("txyp"), st.integers(-2, 6)), max_size=2),
 )
-def test_the_extent_agrees_with_the_definition(count, faults):
+def test_the_survey_agrees_with_the_definition(count, faults):
     events = planted(make_events(np.arange(count) // 20, 2, 1, np.arange(count) % 2), faults)
     t, x, y, p = (events[name].tolist() for name in "txyp")
-    sound, ascending = set(p) <= {0, 1}, t == sorted(t)
-    assert extent_of(events) == (min(x), min(y), max(0, *x), max(0, *y), sound, ascending)
-    assert extent_of(events).fits(5, 3) == (sound and set(x) <= set(range(5)) and set(y) <= {0, 1, 2})
+    valid = set(p) <= {0, 1} and set(x) <= set(range(5)) and set(y) <= {0, 1, 2}
+    assert survey(events, 5, 3) == (valid, valid and t == sorted(t))
 
 
 @pytest.mark.parametrize(

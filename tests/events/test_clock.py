@@ -6,13 +6,12 @@ from hypothesis import strategies as st
 from lava_esr.errors import InputError
 from lava_esr.events import clock
 from lava_esr.events.array import concatenate, make_events, sort_by_time
-from lava_esr.events.blocks import surveyed
 from lava_esr.events.clock import COUNTER_PERIODS_US, DISORDER_US, in_time_order
 from tests.events.samples import assert_same_events, random_recording
 
 
 def ordered(events, pieces=1, **options):
-    return concatenate(in_time_order(map(surveyed, np.array_split(events, pieces)), (346, 260), **options))
+    return concatenate(in_time_order(np.array_split(events, pieces), (346, 260), **options))
 
 
 @given(
@@ -38,7 +37,7 @@ def test_a_signed_32_bit_clock_goes_on():
 
 def test_a_reset_is_reported_and_can_be_joined_or_sorted(caplog):
     events = make_events([100, 3_800_000_000, 10, 20], 0, 0, 1)
-    with pytest.raises(InputError, match=r"from 3800000000 to 10 µs at event 3.*--on-reset"):
+    with pytest.raises(InputError, match=r"from 3800000000 to 10 µs at event 3.*on_reset"):
         ordered(events, 2, period_us=1 << 32)
     assert ordered(events, 2, on_reset="join")["t"].tolist() == [
         100,
@@ -56,7 +55,7 @@ def test_chunks_are_let_go_as_time_passes():
     def chunks():
         for second in range(100):
             read.append(second)
-            yield surveyed(make_events([second * 10**6], 0, 0, 1))
+            yield make_events([second * 10**6], 0, 0, 1)
 
     next(in_time_order(chunks(), (1, 1)))
     assert len(read) == 2

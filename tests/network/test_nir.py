@@ -18,7 +18,7 @@ def test_the_file_holds_the_network_and_its_decoder(tmp_path):
     assert np.array_equal(graph.nodes["conv2"].weight, model.layers[1].weight)
     assert np.array_equal(graph.metadata["kernel"], model.design.readout.kernel)
     assert (graph.metadata["step_us"], graph.metadata["decoder"]) == (1000, "placed")
-    with pytest.raises(OutputError, match="--force"):
+    with pytest.raises(OutputError, match="force=True"):
         export_nir(model, path, (12, 7))
     export_nir(model, path, (3, 3), force=True)
     assert nir.read(path).nodes["neurons1"].r.shape == (6, 3, 3)

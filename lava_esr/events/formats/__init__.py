@@ -1,9 +1,9 @@
 """Reading and writing event files. A format's module has `open_file`, `write` or both."""
 
-import math
+import logging
 import os
 from collections.abc import Iterator
-from functools import cache
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.errors import InputError, OutputError
-from lava_esr.events.array import Events, Recording, Size, check_events, check_size
-from lava_esr.events.formats.reading import naming, recording_of, stream_of
-from lava_esr.events.formats.source import FormatLimitError, Hints, OpenedFile
+from lava_esr.errors import InputError, OutputError, option
+from lava_esr.events.array import Events, Recording, Size, check_size
+from lava_esr.events.clock import in_time_order
+from lava_esr.events.formats.pixel_grid import from_one, inferred_grid, stated_grid
+from lava_esr.events.formats.source import DamagedFileError, FormatLimitError, Hints, OpenedFile
 from lava_esr.events.stream import EventStream
 from lava_esr.files import PathLike, atomic_output
 
@@ -28,8 +29,8 @@ WRITTEN = {
     ".dat": "cameras.dat",
     ".es": "cameras.es",
     ".bin": "cameras.nmnist",
-    ".npz": "tables.npz",
-    ".npy": "tables.npy",
+    ".npz": "tables.numpy_files",
+    ".npy": "tables.numpy_files",
     ".h5": "tables.hdf5",
     ".hdf5": "tables.hdf5",
     ".mat": "tables.mat",
@@ -47,39 +48,62 @@ READ = WRITTEN | {
 }
 # These outrank the suffix: jAER once named its files .dat, and some tools name AEDAT 4 .aedat.
 SIGNATURES = {b"#!AER-DAT4": "cameras.aedat4", b"#!AER-DAT": "cameras.aedat"}
+MAX_ROOM_EVENTS = 1 << 27  # room that no event fills is never touched, so it takes no memory
+
+log = logging.getLogger(__name__)
 
 
 def open_events(path: PathLike, size: Size | None = None, **hints: Any) -> EventStream:
     """Open a recording as a stream of chunks in time order, in memory that does not grow with its length.
 
-    `size` and the other fields of `Hints` settle what the file leaves open. What is inferred in their
-    absence is logged as a warning, and what cannot be inferred raises `InputError`.
+    Args:
+        path: An event file of any format, or the folder of a ROS 2 bag.
+        size: The sensor's width and height, where the file states none or a wrong one.
+        **hints: The other fields of `Hints`, such as `time_unit="ms"`. What is inferred in their absence
+            is logged as a warning.
+
+    Raises:
+        InputError: The file is missing or damaged, or leaves open what no hint settles. Damage far into
+            the file is raised when the stream reaches it.
+
+    Example:
+        >>> count = sum(len(chunk) for chunk in open_events("street.raw"))
     """
-    path, given = Path(path), Hints(size and check_size(size), **hints)
-    return stream_of(path, _open_file(path, given), given)
+    return _open_stream(Path(path), Hints(size and check_size(size), **hints), in_memory=False)
 
 
 def read(path: PathLike, size: Size | None = None, **hints: Any) -> Recording:
-    """Read a whole recording into memory. The arguments are those of `open_events`."""
-    path, given = Path(path), Hints(size and check_size(size), **hints)
-    return recording_of(path, _open_file(path, given), given)
+    """Read a whole recording into memory. The arguments and errors are those of `open_events`."""
+    stream = _open_stream(Path(path), Hints(size and check_size(size), **hints), in_memory=True)
+    return stream.collect(min(Path(path).stat().st_size // 2, MAX_ROOM_EVENTS))
 
 
 def write(path: PathLike, events: Recording | EventStream, force: bool = False) -> None:
-    """Write the format that the suffix names. The file appears whole or not at all.
+    """Write events to a file, which appears whole or not at all.
 
-    A sensor or a clock that the format cannot hold raises `FormatLimitError`.
+    Args:
+        path: Its suffix chooses the format. Missing folders are made.
+        events: A recording, or a stream, which is written as it comes.
+        force: Replace a file that exists.
+
+    Raises:
+        InputError: An event is off the sensor or out of time order.
+        OutputError: The file exists or cannot be written. It is a `FormatLimitError` if the format cannot
+            hold the sensor or the clock.
     """
     module = writer_for(path)
-    stream = EventStream.of(events) if isinstance(events, Recording) else events
-    size = check_size(stream.size)
+    checked = EventStream(check_size(events.size), EventStream.of(events).checked)
     with atomic_output(path, force=force) as temporary:
-        module.write(temporary, EventStream(size, lambda: _checked(stream)))
+        module.write(temporary, checked)
 
 
 def read_frames(path: PathLike) -> Iterator[tuple[int, NDArray[np.uint8]]]:
-    """The frames of a DAVIS in an AEDAT 4 file, as (time in µs, pixels by row and column)."""
-    with naming(Path(path)):
+    """The frames of a DAVIS in an AEDAT 4 file, as pairs of a time in µs and (height, width) pixels.
+
+    Raises:
+        InputError: The file is damaged or of another format.
+    """
+    with _naming(Path(path)):
         if _format_of(Path(path)) != "cameras.aedat4":
             raise InputError("only AEDAT 4 files have frames that can be read; give one")
         yield from _module("cameras.aedat4").frames(Path(path))
@@ -110,7 +134,6 @@ def writer_for(path: PathLike) -> ModuleType:
     return _module(WRITTEN[suffix])
 
 
-@cache
 def _module(name: str) -> ModuleType:
     return import_module(f"{__name__}.{name}")
 
@@ -131,22 +154,46 @@ def _format_of(path: Path) -> str:
     return name
 
 
-def _open_file(path: Path, hints: Hints) -> OpenedFile:
-    with naming(path):
-        source: OpenedFile = _module(_format_of(path)).open_file(path, hints)
-        if not source.table and (hints.time_unit not in (None, "us") or hints.columns or hints.origin):
-            raise InputError(
-                "its format fixes its units and columns; drop --time-unit, --columns and --origin"
-            )
-    return source
+def _open_stream(path: Path, hints: Hints, in_memory: bool) -> EventStream:
+    """With `in_memory` the stream allows one pass, and a file whose grid is inferred is read only once."""
+    kept = None
+    with _naming(path):
+        opened: OpenedFile = _module(_format_of(path)).open_file(path, hints)
+        if not opened.table and (hints.time_unit not in (None, "us") or hints.columns or hints.origin):
+            options = ", ".join(map(option, ("time_unit", "columns", "origin")))
+            raise InputError(f"its format fixes its units and columns; drop {options}")
+        size, origin = stated_grid(opened, hints)
+        if size is None or origin is None:
+            first_pass = _undamaged(opened, hints.salvage)
+            kept = list(first_pass) if in_memory else None
+            size, origin = inferred_grid(opened, hints, kept or first_pass)
+        sensor = check_size(size)
+    for note in opened.notes:
+        log.warning("%s: %s", path, note)
+
+    def chunks() -> Iterator[Events]:
+        stored = kept or _undamaged(opened, hints.salvage)
+        with _naming(path):
+            from_zero = map(from_one, stored) if origin else stored
+            yield from in_time_order(from_zero, sensor, opened.period_us, hints.on_reset)
+
+    return EventStream(sensor, chunks)
 
 
-def _checked(stream: EventStream) -> Iterator[Events]:
-    """The chunks that a writer may rely on: none empty, all on the sensor and in time order."""
-    newest_us = -math.inf
-    for chunk in filter(len, stream):
-        events, ascending = check_events(chunk, stream.size)
-        if events["t"][0] < newest_us or not ascending:
-            raise InputError("the events to write are not in time order; sort them by t")
-        newest_us = int(events["t"][-1])
-        yield events
+def _undamaged(opened: OpenedFile, salvage: bool) -> Iterator[Events]:
+    try:
+        yield from opened.chunks()
+    except DamagedFileError as error:
+        if not salvage:
+            raise InputError(f"{error}; {option('salvage', True)} keeps the events before that") from error
+        log.warning("%s; only the events before that are kept", error)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Put the file's name before the message of an `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        lacks_remedy = isinstance(error, DamagedFileError) and ";" not in str(error)
+        raise InputError(f"{path}: {error}{'; copy or save it again' if lacks_remedy else ''}") from error

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Literal, get_args
+from dataclasses import dataclass, field
+from typing import IO, Literal, get_args
 
-from lava_esr.errors import InputError, LavaEsrError, OutputError
+from lava_esr.errors import InputError, LavaEsrError, OutputError, option
 from lava_esr.events.array import Events, Size
 from lava_esr.events.clock import OnReset
 
-Chunks = Callable[[], Iterable[Events]]
 TimeUnit = Literal["s", "ms", "us", "ns"]
 _CHOICES = {"time_unit": get_args(TimeUnit), "origin": (0, 1), "on_reset": get_args(OnReset)}
 
@@ -47,7 +46,7 @@ class OpenedFile:
     """Contiguous chunks of `EVENT_DTYPE` as the file holds them: not yet sorted or checked against a sensor.
 
     Attributes:
-        chunks: Starts a pass over the file, and gives arrays that the caller may change. `Rows` is one.
+        chunks: Starts a pass over the file, and gives arrays that the caller may change.
         size: The sensor, if the file states it.
         usual_sizes: Otherwise, the sensors that files of this kind come from, smallest first.
         period_us: Where the format's time counter wraps.
@@ -56,13 +55,13 @@ class OpenedFile:
         notes: What was inferred, for the user to see.
     """
 
-    chunks: Chunks
+    chunks: Callable[[], Iterable[Events]]
     size: Size | None = None
     usual_sizes: tuple[Size, ...] = ()
     period_us: int | None = None
     table: bool = False
     axes_assumed: bool = False
-    notes: tuple[str, ...] = ()
+    notes: list[str] = field(default_factory=list)
 
 
 class DamagedFileError(InputError):
@@ -87,6 +86,18 @@ def library_reading(kind: str) -> Iterator[None]:
         raise DamagedFileError(f"it is truncated, corrupt or not {kind} ({str(error)[:200]})") from error
 
 
+def read_exactly(file: IO[bytes], count: int) -> bytes:
+    data = file.read(count)
+    if len(data) < count:
+        raise DamagedFileError(f"it is truncated at byte {file.tell()}")
+    return data
+
+
+def name_the_columns() -> str:
+    """The remedy for a table whose columns are unclear."""
+    return f"name them in order, as in {option('columns', 'x,y,t,p')}"
+
+
 def choose_stream(names: Sequence[str], wanted: str | None) -> str:
     """The only event stream in a file, or the one that the user named."""
     matches = [name for name in names if wanted is None or name.strip("/") == wanted.strip("/")]
@@ -95,7 +106,7 @@ def choose_stream(names: Sequence[str], wanted: str | None) -> str:
     if not names:
         raise InputError("it holds no event stream; check that it is the right file")
     listed = ", ".join(name or "/" for name in names[:12])
-    raise InputError(f"its event streams are {listed}; choose one with --stream")
+    raise InputError(f"its event streams are {listed}; choose one with {option('stream')}")
 
 
 def check_sides(size: Size, limit: Size, kind: str) -> None:

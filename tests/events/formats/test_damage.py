@@ -2,6 +2,7 @@ import os
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 from lava_esr.errors import InputError
 from lava_esr.events.formats import READ, WRITTEN, find_recordings, read, write
@@ -95,3 +96,26 @@ def test_folders_are_searched_in_name_order_without_hidden_files(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert find_recordings(tmp_path) == [tmp_path / "a.npz", tmp_path / "b/2.BIN"]
+
+
+@pytest.mark.parametrize("cut", range(1, 5))
+def test_an_es_file_cut_within_its_last_event_is_refused(tmp_path, cut):
+    write(tmp_path / "a.es", RECORDING)
+    (tmp_path / "a.es").write_bytes((tmp_path / "a.es").read_bytes()[:-cut])
+    with pytest.raises(InputError, match="truncated"):
+        read(tmp_path / "a.es")
+
+
+def test_no_tag_of_a_matlab_file_crashes_scipy(tmp_path):
+    path = tmp_path / "a.mat"
+    columns = {name: RECORDING[name][:2] for name in "txyp"}
+    savemat(path, {"TD": columns | {"unit": "us"}, "cell": np.array([1, "a"], object)})
+    original, refused = path.read_bytes(), 0
+    for place in range(128, len(original), 4):
+        for value in (0, 8, 14, 0x806, 1 << 30):
+            path.write_bytes(original[:place] + value.to_bytes(4, "little") + original[place + 4 :])
+            try:
+                assert len(read(path)) <= 2
+            except InputError:
+                refused += 1
+    assert refused > 500

@@ -1,4 +1,4 @@
-"""`read` fills one array from several threads. It must give what the stream gives."""
+"""Files of several blocks, read whole and as streams."""
 
 import io
 import struct
@@ -10,7 +10,6 @@ import pytest
 from scipy.io import savemat
 
 from lava_esr.errors import InputError
-from lava_esr.events import blocks
 from lava_esr.events.array import sort_by_time
 from lava_esr.events.formats import open_events, read, write
 from tests.events.samples import assert_same, assert_same_events, random_recording
@@ -18,12 +17,6 @@ from tests.events.samples import assert_same, assert_same_events, random_recordi
 RECORDING = random_recording(140_005, span_us=1_000_000)
 COLUMNS = {name: RECORDING[name].copy() for name in "txyp"}
 MATRIX = np.stack(list(COLUMNS.values()), axis=1)
-
-
-@pytest.fixture(autouse=True)
-def many_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "LOADED_EVENTS", 10_000)
-    monkeypatch.setattr(blocks, "thread_count", lambda threads: 3)
 
 
 def save_h5(path, arrays=COLUMNS, **options):
@@ -62,12 +55,6 @@ def test_whole_and_streamed_agree_and_outlive_the_file(tmp_path, name):
     assert whole.events.flags.writeable and whole.events.flags.c_contiguous
 
 
-def test_an_array_on_huge_pages_holds_the_same(tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "HUGE_PAGE_BYTES", 4096)
-    write(tmp_path / "a.npy", RECORDING)
-    assert_same(read(tmp_path / "a.npy"), RECORDING)
-
-
 @pytest.mark.parametrize("row", [2048, 65_536, 75_536, 140_004])
 def test_one_late_event_is_sorted_wherever_it_lies(tmp_path, row):
     events = RECORDING.events.copy()
@@ -88,7 +75,7 @@ def test_records_with_signed_polarity_and_pixels_from_one(tmp_path):
 
 def test_an_origin_of_one_is_refused_where_a_pixel_is_at_zero(tmp_path):
     np.save(tmp_path / "a.npy", RECORDING.events)
-    with pytest.raises(InputError, match="drop --origin 1"):
+    with pytest.raises(InputError, match="drop origin=1"):
         read(tmp_path / "a.npy", origin=1)
 
 
@@ -107,7 +94,7 @@ def test_a_flipped_bit_is_caught_in_any_block_of_an_npz(tmp_path, share):
     place = int(share * len(data))
     data[data.index(1, place)] = 0  # which leaves a pixel on the sensor and a polarity valid
     (tmp_path / "a.npz").write_bytes(data)
-    with pytest.raises(InputError, match="checksum"):
+    with pytest.raises(InputError, match="CRC"):
         read(tmp_path / "a.npz", on_reset="sort")
 
 
@@ -127,7 +114,7 @@ def test_a_false_count_is_not_allocated_and_the_rest_can_be_salvaged(tmp_path):
     assert_same_events(read(tmp_path / "a.npy", salvage=True).events, RECORDING.events[:131_072])
 
 
-@pytest.mark.parametrize("suffix", [".npy", ".npz", ".h5", ".mat", ".dat"])
+@pytest.mark.parametrize("suffix", [".npy", ".npz", ".h5", ".es", ".dat"])
 def test_a_stream_holds_a_few_blocks_only(tmp_path, suffix):
     recording = random_recording(1_000_000, span_us=10**7)
     write(tmp_path / f"a{suffix}", recording)

@@ -46,7 +46,7 @@ def test_davis_skips_frame_imu_and_trigger_words(tmp_path):
     body = words(">u4", (3 << 22 | 2 << 12 | 1 << 11, 5), (0x80000000, 6), (0x80000C00, 7), (0x400, 8))
     named = b"#!AER-DAT2.0\r\n# AEChip: eu.seebetter.ini.chips.davis.Davis346red\r\n"
     assert rows_of(tmp_path, "a.aedat", named, body) == [(5, 343, 256, 1)]
-    with pytest.raises(InputError, match="--size"):
+    with pytest.raises(InputError, match="size"):
         rows_of(tmp_path, "a.aedat", b"#!AER-DAT2.0\r\n", body)
     assert rows_of(tmp_path, "a.aedat", b"#!AER-DAT2.0\r\n", body, size=(240, 180)) == [(5, 237, 176, 1)]
 
@@ -121,7 +121,7 @@ def test_ros2_event_arrays_by_topic(tmp_path, types, plugin):
     events = [make(x, y, time(t // 10**6, t % 10**6 * 1000), bool(p)) for t, x, y, p in rows]
     topics = {"/left": [(events[:1],), ([],), (events[1:],)], "/right": [(events[:2],)]}
     write_ros2(tmp_path / "bag", types, "dvs_msgs/msg/EventArray", topics, plugin)
-    with pytest.raises(InputError, match="/left, /right; choose one with --stream"):
+    with pytest.raises(InputError, match="/left, /right; choose one with stream"):
         read(tmp_path / "bag")
     (storage,) = (path for path in (tmp_path / "bag").iterdir() if path.suffix != ".yaml")
     for path in (tmp_path / "bag", storage):

@@ -39,7 +39,7 @@ def saved(folder, array, **hints):
 @pytest.mark.parametrize("order", ["".join(order) for order in permutations("txyp")])
 def test_unnamed_columns_in_any_order(tmp_path, order):
     if order.index("y") < order.index("x"):
-        with pytest.raises(InputError, match="--columns"):
+        with pytest.raises(InputError, match="columns="):
             saved(tmp_path, matrix(order))
     else:
         assert_same(saved(tmp_path, matrix(order)), RECORDING)
@@ -65,7 +65,7 @@ def test_units_that_the_times_determine(tmp_path, start_us, per_us):
 
 @pytest.mark.parametrize(("unit", "per_us"), [("ms", 1e-3), ("ns", 1000)])
 def test_units_that_they_do_not_are_asked_for(tmp_path, unit, per_us):
-    with pytest.raises(InputError, match="--time-unit"):
+    with pytest.raises(InputError, match="time_unit"):
         saved(tmp_path, matrix(t=RECORDING["t"] * per_us))
     assert_same(read(tmp_path / "a.npy", time_unit=unit), RECORDING)
 
@@ -87,7 +87,7 @@ def test_pixels_from_one(tmp_path, caplog):
     assert_same(saved(tmp_path, matrix(x=RECORDING["x"] + 1, y=RECORDING["y"] + 1)), RECORDING)
     assert "count from 1" in caplog.text
     odd = random_recording(size=(50, 40))
-    with pytest.raises(InputError, match="--origin"):
+    with pytest.raises(InputError, match="origin"):
         saved(tmp_path, matrix(recording=odd, x=odd["x"] + 1, y=odd["y"] + 1))
     assert_same(read(tmp_path / "a.npy", origin=1), odd)
     assert_same(read(tmp_path / "a.npy", size=(50, 40)), odd)
@@ -95,7 +95,7 @@ def test_pixels_from_one(tmp_path, caplog):
 
 def test_a_size_from_the_extent_is_noted(tmp_path, caplog):
     saved(tmp_path, RECORDING.events)
-    assert "346x260, which --size overrides" in caplog.text
+    assert "346x260, which size overrides" in caplog.text
     assert read(tmp_path / "a.npy", (400, 300)).size == (400, 300)
 
 
@@ -127,7 +127,7 @@ def test_mvsec(tmp_path):
                 np.zeros((20, 6)),
                 np.zeros((2, 4, 4)),
             )
-    with pytest.raises(InputError, match=r"davis/left/events, davis/right/events.*--stream"):
+    with pytest.raises(InputError, match=r"davis/left/events, davis/right/events.*stream"):
         read(tmp_path / "a.hdf5")
     assert_same(read(tmp_path / "a.hdf5", stream="davis/left/events"), recording)
 

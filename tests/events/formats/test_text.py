@@ -1,13 +1,9 @@
 """One recording, saved as text in the ways that people save it."""
 
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from lava_esr.errors import InputError
 from lava_esr.events.formats import read
-from lava_esr.events.formats.tables.digits import parse_rows
 from tests.events.samples import assert_same, random_recording
 
 RECORDING = random_recording(300)
@@ -61,8 +57,8 @@ def test_a_micro_sign_is_not_read_as_seconds(tmp_path, encoding):
     [
         (text("{ms},{x},{y},{p}"), "seconds or milliseconds"),
         (text("{ns},{x},{y},{p}"), "nanoseconds or microseconds"),
-        (text("{i},{t},{x},{y},{p}"), "--columns"),
-        (text(head="Zeit,x,y,p\n"), "--columns"),
+        (text("{i},{t},{x},{y},{p}"), "columns="),
+        (text(head="Zeit,x,y,p\n"), "columns="),
         (text("{t:,};{x};{y};{p}", "t_us;x;y;p\n"), "thousands separator"),
         (text(head="t,x,y,p\n0,1,1,1\n0,nan,1,1\n"), "line 3"),
         (text(head="t,x,y,p\r\n0,,1,1\r\n"), "line 2"),
@@ -90,11 +86,18 @@ def test_options_settle_what_is_unclear(tmp_path):
     assert_same(parsed(tmp_path, content, columns="index,y,x,p,t", time_unit="ms"), RECORDING)
 
 
-@given(
-    st.floats(-1e19, 1e19).filter(lambda value: abs(value) > 1e-9),
-    st.sampled_from([".18e", ".9f", ".0f", "g"]),
-)
-def test_numbers_are_read_as_python_reads_them(value, style):
-    out, line = np.zeros((1, 1)), f"{value:{style}}\n"
-    assert parse_rows(np.frombuffer(line.encode(), np.uint8), ord(","), np.ones(1, bool), out)[0] == 1
-    assert out[0, 0] == pytest.approx(float(line), rel=5e-16)
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_is_read_the_same_line_by_line(tmp_path, form):
+    quoted_blank = '\n""\n'  # which NumPy refuses
+    assert_same(parsed(tmp_path, FORMS[form] + quoted_blank), RECORDING)
+
+
+def test_a_fault_in_a_later_block_is_named_by_its_line(tmp_path):
+    content = "t_us,x,y,p\n" + "5,0,0,1\n" * 70_000 + "6,0,O,1\n7,0,0,1\n"
+    with pytest.raises(InputError, match="line 70002 "):
+        parsed(tmp_path, content)
+    assert len(parsed(tmp_path, content, salvage=True)) == 70_000
+
+
+def test_an_open_quote_in_a_label_hides_no_row(tmp_path):
+    assert_same(parsed(tmp_path, text('{t},{x},{y},{p},"car', "t,x,y,p,label\n")), RECORDING)

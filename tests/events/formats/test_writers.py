@@ -12,8 +12,7 @@ from faery.extension import aedat
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lava_esr.events.array import Recording, make_events
-from lava_esr.events.blocks import BLOCK_EVENTS
+from lava_esr.events.array import BLOCK_EVENTS, Recording, make_events
 from lava_esr.events.formats import read, write
 from lava_esr.events.formats.cameras import aedat4_writer, lz4_events
 from lava_esr.events.stream import EventStream

@@ -6,31 +6,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from numba import int64
 
-from lava_esr.errors import InputError
-from lava_esr.events.array import Events, Size
-from lava_esr.events.formats.cameras.binary import (
-    MAX_PACKET_BYTES,
-    State,
-    Words,
-    decode,
-    new_state,
-    read_exactly,
-    read_words,
-    within_counter,
-    write_encoded,
-)
+from lava_esr.errors import InputError, option
+from lava_esr.events.array import Events, Size, make_events
+from lava_esr.events.formats.cameras.binary import MAX_PACKET_BYTES, Words, read_words, within_counter
 from lava_esr.events.formats.source import (
     DamagedFileError,
     FormatLimitError,
     Hints,
     OpenedFile,
     choose_stream,
+    read_exactly,
 )
-from lava_esr.events.kernels import get, put
 from lava_esr.events.stream import EventStream
-from lava_esr.native.simd import kernel, store
 
 PERIOD_US = 1 << 32
 DVS128 = (128, 128)
@@ -92,41 +80,24 @@ def _open_jaer(path: Path, header: str, start: int, version: str, size: Size | N
         chip = "dvs128"  # a DAVIS keeps its rows in the bits above
     size = CHIP_SIZES[chip] if chip else size
     if size is None:
-        raise InputError("its header names no chip, so its pixels cannot be placed; give the DAVIS's --size")
-    decoder = _decode_dvs128 if chip in ("dvs128", "tmpdiff128") else _decode_davis
+        raise InputError(
+            f"its header names no chip, so its pixels cannot be placed; give its {option('size')}"
+        )
+    right, bottom = size[0] - 1, size[1] - 1
 
     def chunks() -> Iterator[Events]:
-        state = new_state(*size)
-        if version == "1.0":
-            blocks = (np.stack([w["address"], w["t"]], 1) for w in read_words(path, start, dtype))
-        else:
-            blocks = (words for words in read_words(path, start, (">u4", 2)))
-        return decode(decoder, (words.astype(np.uint32) for words in blocks), state)
+        """As jAER shows them: columns count from the right and rows from the bottom."""
+        for words in read_words(path, start, dtype):
+            address = words["address"].astype(np.int64)
+            if chip in ("dvs128", "tmpdiff128"):
+                is_event = address >> 15 == 0  # else a synchronisation pulse
+                x, y, p = address >> 1 & 127, address >> 8 & 127, ~address & 1
+            else:
+                is_event = address & 0x80000400 == 0  # else a frame or IMU sample, or a trigger
+                x, y, p = address >> 12 & 1023, address >> 22 & 511, address >> 11 & 1
+            yield make_events(*(column[is_event] for column in (words["t"], right - x, bottom - y, p)))
 
     return OpenedFile(chunks, size, period_us=PERIOD_US)
-
-
-@kernel
-def _decode_dvs128(words: Words, state: State, out: Events) -> tuple[int, int]:
-    """As jAER shows them: columns count from the right, rows from the bottom, and a 0 bit means brighter."""
-    made = 0
-    for i in range(len(words)):
-        address = int64(words[i, 0])
-        put(out, made, words[i, 1], 127 - (address >> 1 & 127), 127 - (address >> 8 & 127), ~address & 1)
-        made += address >> 15 == 0  # else a synchronisation pulse
-    return len(words), made
-
-
-@kernel
-def _decode_davis(words: Words, state: State, out: Events) -> tuple[int, int]:
-    """As jAER shows them: columns count from the right and rows from the bottom."""
-    right, bottom, made = state[0] - 1, state[1] - 1, 0
-    for i in range(len(words)):
-        address = int64(words[i, 0])
-        x, y = right - (address >> 12 & 1023), bottom - (address >> 22 & 511)
-        put(out, made, words[i, 1], x, y, address >> 11 & 1)
-        made += address & 0x80000400 == 0  # else a frame or IMU sample, or a trigger
-    return len(words), made
 
 
 def _open_caer(path: Path, header: str, start: int, wanted: str | None) -> OpenedFile:
@@ -148,27 +119,16 @@ def _open_caer(path: Path, header: str, start: int, wanted: str | None) -> Opene
                     raise DamagedFileError(f"it is corrupt before byte {file.tell()}")
                 data = read_exactly(file, capacity * width)
                 if polarity and source == int(chosen):
-                    words = np.frombuffer(data, "<i8", count)
-                    yield from decode(decode_caer, [words], new_state((wraps & 0x7FFFFFFF) << 31))
+                    yield decode_caer(np.frombuffer(data, "<i8", count), (wraps & 0x7FFFFFFF) << 31)
 
     return OpenedFile(chunks, CHIP_SIZES.get(chip or ""))
 
 
-@kernel
-def decode_caer(words: Words, state: State, out: Events) -> tuple[int, int]:
-    """libcaer's polarity events, whose 31 bits of time count from `state[0]`."""
-    used, made = min(len(words), len(out)), 0
-    for word in words[:used]:
-        put(
-            out,
-            made,
-            state[0] + (word >> 32 & 0x7FFFFFFF),
-            word >> 17 & 0x7FFF,
-            word >> 2 & 0x7FFF,
-            word >> 1 & 1,
-        )
-        made += word & 1  # else a filter has marked it invalid
-    return used, made
+def decode_caer(words: Words, origin_us: int) -> Events:
+    """libcaer's polarity events, whose 31 bits of time count from `origin_us`."""
+    words = words[words & 1 == 1]  # a filter has marked the others invalid
+    t = origin_us + (words >> 32 & 0x7FFFFFFF)
+    return make_events(t, words >> 17 & 0x7FFF, words >> 2 & 0x7FFF, words >> 1 & 1)
 
 
 def write(path: Path, stream: EventStream) -> None:
@@ -177,19 +137,10 @@ def write(path: Path, stream: EventStream) -> None:
     if stream.size not in JAER_CLASSES:
         raise FormatLimitError(f"AEDAT 2.0 holds only the sizes of jAER's chips, not {width}x{height}")
     header = f"#!AER-DAT2.0\r\n# AEChip: {JAER_CLASSES[stream.size]}\r\n#End Of ASCII Header\r\n"
-    chunks = within_counter(stream, 0, PERIOD_US, "AEDAT 2.0")
-    write_encoded(path, header.encode(), _encode, chunks, new_state(width, height))
-
-
-@kernel
-def _encode(events: Events, state: State, out: Words) -> tuple[int, int]:
-    width, height = state[0], state[1]
-    for i in range(len(events)):
-        t, x, y, p = get(events, i)
-        x, y = width - 1 - x, height - 1 - y
-        address = y << 8 | x << 1 | 1 - p if (width, height) == DVS128 else y << 22 | x << 12 | p << 11
-        word, swapped = address << 32 | t & 0xFFFFFFFF, 0
-        for byte in range(8):
-            swapped |= (word >> 8 * byte & 0xFF) << 56 - 8 * byte
-        store(out, 8 * i, swapped)
-    return len(events), 8 * len(events)
+    with path.open("wb") as file:
+        file.write(header.encode())
+        for events in within_counter(stream, 0, PERIOD_US, "AEDAT 2.0"):
+            t, x, y, p = (events[name].astype(np.int64) for name in "txyp")
+            x, y = width - 1 - x, height - 1 - y
+            address = y << 8 | x << 1 | 1 - p if stream.size == DVS128 else y << 22 | x << 12 | p << 11
+            file.write((address << 32 | t % PERIOD_US).astype(">i8").data)

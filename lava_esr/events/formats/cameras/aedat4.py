@@ -22,7 +22,6 @@ from lava_esr.events.formats.cameras.binary import (
     Words,
     decode,
     joined,
-    read_exactly,
 )
 from lava_esr.events.formats.cameras.lz4_events import EVENT_BYTES
 from lava_esr.events.formats.source import (
@@ -31,6 +30,7 @@ from lava_esr.events.formats.source import (
     OpenedFile,
     choose_stream,
     library_reading,
+    read_exactly,
 )
 from lava_esr.events.kernels import put
 from lava_esr.native.simd import kernel

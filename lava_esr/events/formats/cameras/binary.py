@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from lava_esr.events.array import EVENT_DTYPE, Events
-from lava_esr.events.blocks import BLOCK_EVENTS
+from lava_esr.events.array import BLOCK_EVENTS, EVENT_DTYPE, Events
 from lava_esr.events.clock import DISORDER_US, longest_silence_us
 from lava_esr.events.formats.source import DamagedFileError, FormatLimitError
 
@@ -22,11 +21,6 @@ MAX_PACKET_BYTES = 1 << 28
 Decoder = Callable[[Words, State, Events], tuple[int, int]]
 WIDEST_WORD_EVENTS = 32
 
-# An encoder turns events into bytes, at most MAX_EVENT_BYTES for each. It returns the events used and the
-# bytes made, and keeps in `state` what the next call needs.
-Encoder = Callable[[Events, State, Words], tuple[int, int]]
-MAX_EVENT_BYTES = 8
-
 
 def new_state(*first: int) -> State:
     state = np.zeros(8, np.int64)
@@ -34,18 +28,11 @@ def new_state(*first: int) -> State:
     return state
 
 
-def read_exactly(file: BinaryIO, count: int) -> bytes:
-    data = file.read(count)
-    if len(data) < count:
-        raise DamagedFileError(f"it is truncated at byte {file.tell()}")
-    return data
-
-
-def read_words(path: Path, start: int, dtype: DTypeLike, count: int = BLOCK_EVENTS) -> Iterator[Words]:
-    """The file from byte `start`, in blocks of `count` words. Each block overwrites the last."""
+def read_words(path: Path, start: int, dtype: DTypeLike) -> Iterator[Words]:
+    """The file from byte `start`, in blocks of `BLOCK_EVENTS` words. Each block overwrites the last."""
     width = np.dtype(dtype).itemsize
     with path.open("rb") as file:
-        buffer = np.empty(min(count * width, file.seek(0, 2)), np.uint8)
+        buffer = np.empty(min(BLOCK_EVENTS * width, file.seek(0, 2)), np.uint8)
         file.seek(start)
         while filled := file.readinto(buffer.data):
             yield np.frombuffer(buffer, dtype, filled // width)
@@ -80,19 +67,6 @@ def joined(packets: Iterable[bytes | memoryview], dtype: DTypeLike) -> Iterator[
         yield np.frombuffer(block, dtype)
         raise
     yield np.frombuffer(block, dtype)
-
-
-def write_encoded(
-    path: Path, header: bytes, encoder: Encoder, chunks: Iterable[Events], state: State
-) -> None:
-    out = np.empty(BLOCK_EVENTS * MAX_EVENT_BYTES, np.uint8)
-    with path.open("wb") as file:
-        file.write(header)
-        for events in chunks:
-            while len(events):
-                used, made = encoder(events[:BLOCK_EVENTS], state, out)
-                file.write(out[:made].data)
-                events = events[used:]
 
 
 def within_counter(chunks: Iterable[Events], origin_us: int, period_us: int, kind: str) -> Iterator[Events]:

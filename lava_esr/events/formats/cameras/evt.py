@@ -61,8 +61,8 @@ def decode_evt2(words: Words, state: State, out: Events) -> tuple[int, int]:
 
 
 @kernel
-def encode_evt2(events: Events, state: State, out: Words) -> tuple[int, int]:
-    """`state[HIGH]` starts at -1, so that a time word comes first."""
+def encode_evt2(events: Events, state: State, out: Words) -> int:
+    """Return the bytes made. `state[HIGH]` starts at -1, so that a time word comes first."""
     origin, high, made = state[ORIGIN], state[HIGH], 0
     for i in range(len(events)):
         t, x, y, p = get(events, i)
@@ -74,7 +74,7 @@ def encode_evt2(events: Events, state: State, out: Words) -> tuple[int, int]:
         store(out, made, uint32(p << 28 | (t & 63) << 22 | x << 11 | y))
         made += 4
     state[HIGH] = high
-    return len(events), made
+    return made
 
 
 @kernel

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from lava_esr.errors import InputError
-from lava_esr.events.array import Events, Size
+from lava_esr.events.array import BLOCK_EVENTS, Events, Size
 from lava_esr.events.formats.cameras import evt
-from lava_esr.events.formats.cameras.binary import decode, new_state, read_words, write_encoded
+from lava_esr.events.formats.cameras.binary import decode, new_state, read_words
 from lava_esr.events.formats.source import FormatLimitError, Hints, OpenedFile, check_sides
 from lava_esr.events.stream import EventStream
 
@@ -95,8 +95,13 @@ def write(path: Path, stream: EventStream) -> None:
     chunks, origin_us, origin_line = choose_origin(stream, EVT2_PERIOD_US // 2)
     header = f"% evt 2.0\n% format EVT2;height={height};width={width}\n% geometry {width}x{height}\n"
     header += f"{origin_line}% end\n"
-    chunks = _without_long_silence(chunks, origin_us)
-    write_encoded(path, header.encode(), evt.encode_evt2, chunks, new_state(origin_us, -1))
+    state = new_state(origin_us, -1)
+    out = np.empty(8 * BLOCK_EVENTS, np.uint8)  # each event may need a time word too
+    with path.open("wb") as file:
+        file.write(header.encode())
+        for events in _without_long_silence(chunks, origin_us):
+            for start in range(0, len(events), BLOCK_EVENTS):
+                file.write(out[: evt.encode_evt2(events[start : start + BLOCK_EVENTS], state, out)].data)
 
 
 def _without_long_silence(chunks: Iterator[Events], origin_us: int) -> Iterator[Events]:

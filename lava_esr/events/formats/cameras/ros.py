@@ -125,7 +125,7 @@ def _decode(encoding: str, messages: Iterable[_Message]) -> Iterator[Events]:
             dtype = ROS1_EVENT if first.encoding == "ros1" else ROS2_EVENT
             for rows in joined((message.data for message in chain([first], messages)), dtype):
                 t = rows["s"].astype(np.int64) * 10**9 + rows["ns"]
-                yield from_columns((t, rows["x"], rows["y"], rows["p"] != 0), unit_us=NS_US).events
+                yield from_columns((t, rows["x"], rows["y"], rows["p"] != 0), unit_us=NS_US)
     elif encoding in ("mono", "libcaer", "libcaer_cmp"):
         for message in messages:
             yield from _decode_timed(message)
@@ -135,16 +135,16 @@ def _decode(encoding: str, messages: Iterable[_Message]) -> Iterator[Events]:
 
 def _decode_timed(message: _Message) -> Iterator[Events]:
     """Decode a packet whose times count from its own `time_base`."""
-    state = new_state((message.base_ns % (1 << 63) + 500) // 1000)
+    base_us = (message.base_ns % (1 << 63) + 500) // 1000
     if message.encoding == "libcaer":
-        yield from decode(decode_caer, joined([message.data], "<i8"), state)
+        yield from (decode_caer(words, base_us) for words in joined([message.data], "<i8"))
     elif message.encoding == "libcaer_cmp":
-        yield from decode(_decode_caer_compressed, joined([message.data], "<u2"), state)
+        yield from decode(_decode_caer_compressed, joined([message.data], "<u2"), new_state(base_us))
     else:
         for words in joined([message.data], "<i8"):
             t = message.base_ns % (1 << 63) + (words & 0xFFFFFFFF)
             columns = t, words >> 32 & 0xFFFF, words >> 48 & 0x7FFF, words < 0
-            yield from_columns(columns, unit_us=NS_US).events
+            yield from_columns(columns, unit_us=NS_US)
 
 
 @kernel

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import permutations
 
 import numpy as np
 
-from lava_esr.errors import InputError
+from lava_esr.errors import InputError, option
 from lava_esr.events.array import MAX_SIDE, Column
-from lava_esr.events.formats.source import TimeUnit
+from lava_esr.events.formats.source import TimeUnit, name_the_columns
 
 Roles = tuple[int, ...]  # the places of t, x, y and p
 
@@ -26,7 +25,6 @@ UNIT_WORDS: dict[TimeUnit, str] = {
     "ns": "ns|nsecs?|nanos|nanosec(ond)?s?",
 }
 USUAL_ORDERS = ("txyp", "xytp", "xypt")
-NAME_THEM = "name them in order with --columns, such as --columns x,y,t,p"
 
 
 def _words(heading: str) -> list[str]:
@@ -36,7 +34,6 @@ def _words(heading: str) -> list[str]:
     return re.findall("[a-z]+", spaced.lower())
 
 
-@lru_cache(1024)
 def role_of(heading: str) -> str | None:
     """The role that a heading such as "Timestamp (µs)" or "x_pos" names."""
     words = {*_words(heading), heading.strip().lower()}
@@ -44,7 +41,6 @@ def role_of(heading: str) -> str | None:
     return roles[0] if len(roles) == 1 and not words & {"offset", "idx", "index", "id", "number"} else None
 
 
-@lru_cache(1024)
 def unit_of(heading: str) -> TimeUnit | None:
     words = _words(heading)
     return next(
@@ -71,13 +67,13 @@ def stated_roles(names: Sequence[str], count: int, columns: str | None) -> Roles
         roles = roles_by_name(given)
         if roles is None or max(roles) >= count:
             raise InputError(
-                f"--columns {columns} must name t, x, y and p once each among its {count} columns"
+                f"{option('columns', columns)} must name t, x, y and p once each among its {count} columns"
             )
         return roles
     roles = roles_by_name(names)
     if roles is None and any(map(role_of, names)):
         raise InputError(
-            f"its columns ({', '.join(names)}) do not name each of t, x, y and p once; {NAME_THEM}"
+            f"its columns ({', '.join(names)}) do not name each of t, x, y and p once; {name_the_columns()}"
         )
     return roles
 
@@ -86,7 +82,7 @@ def roles_by_value(sample: Sequence[Column]) -> Roles:
     """The one reading of four unnamed columns in which time rises, polarity is binary and x precedes y."""
     places = [place for place, column in enumerate(sample) if not np.isnan(column).all()]
     if len(places) != 4:
-        raise InputError(f"it has {len(places)} columns of numbers and no header; {NAME_THEM}")
+        raise InputError(f"it has {len(places)} columns of numbers and no header; {name_the_columns()}")
     if not all(np.isfinite(sample[place]).all() for place in places):
         raise InputError("it holds NaN or infinity; remove those rows")
     binary = {place for place in places if np.isin(sample[place], (-1, 0, 1)).all()}
@@ -105,7 +101,9 @@ def roles_by_value(sample: Sequence[Column]) -> Roles:
     for prefer in preferences:
         readings = list(filter(prefer, readings)) or readings
     if len(readings) != 1:
-        raise InputError(f"it has no header, and its values do not show which column is which; {NAME_THEM}")
+        raise InputError(
+            f"it has no header, and its values do not show which column is which; {name_the_columns()}"
+        )
     return readings[0]
 
 
@@ -154,4 +152,6 @@ def _unit_of_whole_times(t: Column, x: Column, y: Column, span: float) -> TimeUn
 
 
 def _ambiguous(t: Column, units: str) -> InputError:
-    return InputError(f"times such as {t[-1]:.15g} could be {units}; give --time-unit s, ms, us or ns")
+    return InputError(
+        f"times such as {t[-1]:.15g} could be {units}; give {option('time_unit')} as s, ms, us or ns"
+    )

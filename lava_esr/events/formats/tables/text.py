@@ -4,25 +4,33 @@ import codecs
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from lava_esr.errors import InputError
-from lava_esr.events.array import Column, Events, Size, check_size
-from lava_esr.events.blocks import BLOCK_EVENTS
-from lava_esr.events.formats.source import DamagedFileError, Hints, OpenedFile
-from lava_esr.events.formats.tables.columns import NAME_THEM, role_of, roles_by_name, stated_roles, unit_of
-from lava_esr.events.formats.tables.digits import MAX_ROW_BYTES, format_rows, parse_rows
-from lava_esr.events.formats.tables.table import Table, settle_reading
+from lava_esr.events.array import BLOCK_EVENTS, Column, Size, check_size
+from lava_esr.events.formats.source import (
+    DamagedFileError,
+    FormatLimitError,
+    Hints,
+    OpenedFile,
+    name_the_columns,
+)
+from lava_esr.events.formats.tables.columns import role_of, roles_by_name, stated_roles, unit_of
+from lava_esr.events.formats.tables.table import TableFacts, open_rows
 from lava_esr.events.stream import EventStream
 
 SEPARATORS = ";\t|, "
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|true|false|on|off", re.IGNORECASE)
 COMMENT = re.compile(r"\s*(%|#(?![A-Z][A-Z/]))")
-BLOCK_BYTES = 1 << 20
+TRUTH_WORDS = {"true": "+1", "false": "+0", "on": "+1", "off": "+0"}
+HEAD_BYTES = 1 << 16
+MAX_TIME_US = 1 << 52  # times are read as doubles
 MAX_COLUMNS = 64
 MAX_LINE_BYTES = 1 << 14
 
@@ -32,34 +40,18 @@ class _Layout:
     preamble: list[str]  # the lines above the first row
     first_row: list[str]
     separator: str
-    start: int
 
 
 def open_file(path: Path, hints: Hints) -> OpenedFile:
     layout = _find_rows(path)
     names = _headings(layout, hints)
-    table = Table(names, _stated_size(layout.preamble))
-    if not layout.first_row:
-        if not names:
-            raise InputError(
-                "it has no line of four numbers; save t, x, y and p as UTF-8 text, an event a line"
-            )
-        return table.source()
-    needed = np.zeros(max(len(names), len(layout.first_row)), bool)
-    roles = stated_roles(names, len(needed), hints.columns)
-    needed[list(roles or np.flatnonzero([bool(field) for field in layout.first_row]))] = True
-    rest = (block for block in _blocks(path, layout, needed) if len(block[0]))
-    first = next(rest, None)
-    if first is None:
-        return table.source()
-    reading = settle_reading(table, first, hints)
-    started = [chain([first], rest)]  # the first pass goes on from the block already read
-
-    def chunks() -> Iterator[Events]:
-        for columns in started.pop() if started else _blocks(path, layout, needed):
-            yield reading.block(columns).events
-
-    return table.source(chunks, reading)
+    if not layout.first_row and not names:
+        raise InputError("it has no line of four numbers; save t, x, y and p as UTF-8 text, an event a line")
+    count = max(len(names), len(layout.first_row))
+    roles = stated_roles(names, count, hints.columns)
+    needed = roles or [place for place, field in enumerate(layout.first_row) if field]
+    blocks = partial(_blocks, path, layout, count, needed)
+    return open_rows(TableFacts(names, _stated_size(layout.preamble)), next(blocks(), []), blocks, hints)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -74,23 +66,21 @@ def _count_numbers(fields: list[str]) -> int:
 
 def _find_rows(path: Path) -> _Layout:
     with path.open("rb") as file:
-        head = file.read(BLOCK_BYTES // 16)
-    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+        head = file.read(HEAD_BYTES)
     preamble: list[str] = []
-    for raw in head[start:].splitlines(keepends=True):
-        line = raw.decode(errors="replace").rstrip("\r\n")
+    for raw in head.removeprefix(codecs.BOM_UTF8).splitlines():
+        line = raw.decode(errors="replace")
         if "\0" in line or len(raw) > MAX_LINE_BYTES:
             raise InputError("it is not UTF-8 text with an event a line; save it again as that")
         for separator in "" if COMMENT.match(line) else SEPARATORS:
             fields = _split(line, separator)
             # Three numbers make a row, so that a faulty first row is reported and not taken for a title.
             if _count_numbers(fields) >= max(3, sum(map(bool, fields)) / 2) and len(fields) <= MAX_COLUMNS:
-                return _Layout(preamble, fields, separator, start)
+                return _Layout(preamble, fields, separator)
         preamble.append(line)
-        start += len(raw)
     if path.stat().st_size > len(head):
         raise InputError("its first 64 kB have no line of four numbers; check that it is the right file")
-    return _Layout(preamble, [], ",", start)
+    return _Layout(preamble, [], ",")
 
 
 def _headings(layout: _Layout, hints: Hints) -> list[str]:
@@ -109,7 +99,9 @@ def _headings(layout: _Layout, hints: Hints) -> list[str]:
                     names[roles[0]] += f" {units[roles[0]]}"
                 return names
             if roles and hints.columns is None:
-                raise InputError(f"its header has {len(names)} fields but its rows have {count}; {NAME_THEM}")
+                raise InputError(
+                    f"its header has {len(names)} fields but its rows have {count}; {name_the_columns()}"
+                )
     names = _split(lines[-1], layout.separator) if lines else []
     return names if len(names) == count and any(map(role_of, names)) else []
 
@@ -127,31 +119,56 @@ def _stated_size(preamble: list[str]) -> Size | None:
     return None
 
 
-def _blocks(path: Path, layout: _Layout, needed: Column) -> Iterator[Sequence[Column]]:
-    with path.open("rb") as file:
-        place = file.seek(layout.start)
-        while data := file.read(BLOCK_BYTES):
-            if len(data) < BLOCK_BYTES:
-                data += b"\n"
-            end = max(data.rfind(b"\n"), data.rfind(b"\r", -MAX_LINE_BYTES)) + 1
-            columns = np.zeros((len(needed), BLOCK_EVENTS + 8))  # the 8 keep columns off one cache set
-            rows, used = parse_rows(
-                np.frombuffer(data, np.uint8, end), ord(layout.separator), needed, columns
+def _blocks(path: Path, layout: _Layout, count: int, needed: Sequence[int]) -> Iterator[list[Column]]:
+    """Blocks of `count` columns, of which those that are not `needed` are NaN."""
+    number = len(layout.preamble)
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        rest = islice(file, number, None)
+        while lines := list(islice(rest, BLOCK_EVENTS)):
+            rows, good_lines = _parse(lines, layout.separator, count, needed)
+            if len(rows):
+                columns = np.full((count, len(rows)), np.nan)
+                columns[list(needed)] = rows.T
+                yield list(columns)
+            number += good_lines
+            if good_lines < len(lines):
+                shown = lines[good_lines].rstrip("\n")[:80]
+                raise DamagedFileError(
+                    f"line {number + 1} ({shown!r}) is not an event like the rest; correct or remove it"
+                )
+
+
+def _parse(lines: list[str], separator: str, count: int, needed: Sequence[int]) -> tuple[Column, int]:
+    """The needed numbers of each row, and how many lines come before the first that is faulty.
+
+    NumPy reads a block whose rows are all alike. One with ragged rows or a fault is read line by line.
+    """
+    kept = [line for line in lines if line.strip(SEPARATORS + "\n") and not COMMENT.match(line)]
+    text = "".join(kept).lower()
+    for word, number in TRUTH_WORDS.items():
+        text = text.replace(word, number)
+    text = text if separator == "," else text.replace(",", ".")
+    if text.strip():
+        dtype = [(str(place), "f8" if place in needed else "U1") for place in range(count)]
+        delimiter = None if separator == " " else separator
+        with suppress(ValueError):
+            table = np.loadtxt(
+                text.split("\n"), dtype, comments=None, delimiter=delimiter, quotechar='"', ndmin=1
             )
-            if used == 0:
-                raise DamagedFileError(_describe_line(path, place, data))
-            columns[~needed] = np.nan
-            yield list(columns[:, :rows])
-            place = file.seek(place + used)
-
-
-def _describe_line(path: Path, place: int, data: bytes) -> str:
-    with path.open(encoding="latin-1", newline="") as file:
-        number = 1
-        while place > 0 and (line := file.readline(BLOCK_BYTES)):
-            place, number = place - len(line), number + 1
-    shown = data[:80].splitlines()[0].decode(errors="replace")
-    return f"line {number} ({shown!r}) is not an event like the rest; correct or remove it"
+            numbers = np.stack([table[str(place)] for place in needed], axis=1)
+            if np.isfinite(numbers).all() and len(table) == len(kept):  # an open quote joins lines
+                return numbers, len(lines)
+    rows: list[list[float]] = []
+    for index, line in enumerate(lines):
+        if len(line) > MAX_LINE_BYTES or "\0" in line:
+            return np.array(rows), index
+        fields = [] if COMMENT.match(line) else _split(line.lower(), separator)
+        if any(fields):
+            values = [fields[place] if place < len(fields) else "" for place in needed]
+            if any(fields[count:]) or _count_numbers(values) < len(values):
+                return np.array(rows), index
+            rows.append([float(TRUTH_WORDS.get(value, value.replace(",", "."))) for value in values])
+    return np.array(rows), len(lines)
 
 
 def write(path: Path, stream: EventStream) -> None:
@@ -159,8 +176,12 @@ def write(path: Path, stream: EventStream) -> None:
     separator = {".csv": ",", ".tsv": "\t"}.get(path.suffix.lower(), " ")
     seconds = separator == " "
     headings = ("# t_s" if seconds else "t_us", f"x@{stream.size[0]}", f"y@{stream.size[1]}", "p\n")
-    with path.open("wb") as file:
-        file.write(separator.join(headings).encode())
+    row = separator.join(("%.6f" if seconds else "%d", "%d", "%d", "%d\n"))
+    with path.open("w", encoding="ascii", newline="") as file:
+        file.write(separator.join(headings))
         for events in stream:
-            text = np.empty(len(events) * MAX_ROW_BYTES, np.uint8)
-            file.write(text[format_rows(events, ord(separator), seconds, text) :].data)
+            if max(-events["t"][0], events["t"][-1]) > MAX_TIME_US:
+                raise FormatLimitError(f"text holds times within {MAX_TIME_US:.1e} µs only")
+            t = events["t"] / 1e6 if seconds else events["t"]
+            columns = (column.tolist() for column in (t, events["x"], events["y"], events["p"]))
+            file.writelines(row % values for values in zip(*columns, strict=True))

@@ -4,29 +4,28 @@ A table is a group of four vectors named for t, x, y and p, a structured array, 
 """
 
 import math
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from lava_esr.errors import InputError
-from lava_esr.events.array import EVENT_DTYPE, MAX_TIME_US, Block, Column, Events, Size, check_size
-from lava_esr.events.blocks import BLOCK_EVENTS, Fill, Rows, map_on_cores, surveyed
+from lava_esr.events.array import BLOCK_EVENTS, EVENT_DTYPE, MAX_TIME_US, Column, Size, check_size
 from lava_esr.events.formats.source import Hints, OpenedFile, choose_stream
 from lava_esr.events.formats.tables.columns import role_of, roles_by_name, unit_of
-from lava_esr.events.formats.tables.stored import StoredArray
-from lava_esr.events.formats.tables.table import Reading, Table, settle_reading
+from lava_esr.events.formats.tables.table import TableFacts, open_rows
 
 FORMAT_VERSION = 1
 VERSION_KEY = "lava_esr_version"
 MAX_COLUMNS = 16
 
 
-class Array(Protocol):
+class NamedArray(Protocol):
+    """An array in a file, which is read when it is sliced."""
+
     @property
     def shape(self) -> tuple[int, ...]: ...
 
@@ -36,7 +35,7 @@ class Array(Protocol):
     def __getitem__(self, key: Any, /) -> Any: ...
 
 
-Tree = Mapping[str, Array]  # by path, such as "davis/left/events"
+Tree = Mapping[str, NamedArray]  # by path, such as "davis/left/events"
 
 
 def stated(size: Size) -> dict[str, int]:
@@ -44,9 +43,9 @@ def stated(size: Size) -> dict[str, int]:
     return {"width": size[0], "height": size[1], VERSION_KEY: FORMAT_VERSION}
 
 
-def tree_source(open_tree: Callable[[], AbstractContextManager[Tree]], hints: Hints) -> OpenedFile:
-    with ExitStack() as stack:
-        tree = stack.enter_context(open_tree())
+def open_table(open_tree: Callable[[], AbstractContextManager[Tree]], hints: Hints) -> OpenedFile:
+    """Find the event table. Each pass over it opens the tree anew, so no file stays open between passes."""
+    with open_tree() as tree:
         tables = _find_tables(tree)
         if not tables:
             raise InputError(
@@ -55,25 +54,14 @@ def tree_source(open_tree: Callable[[], AbstractContextManager[Tree]], hints: Hi
             )
         name = choose_stream(list(tables), hints.stream)
         paths = tables[name]
-        table, arrays = _facts(tree, name, paths), [tree[path] for path in paths]
-        count = _row_count(arrays)
-        if count == 0:
-            return table.source()
-        first = _columns(arrays, 0, BLOCK_EVENTS)
-        reading = settle_reading(table, first, hints)
-        started = [(stack.pop_all(), arrays, first)]  # the first pass goes on from the rows already read
+        facts = _facts(tree, name, paths)
+        first = next(_blocks([tree[path] for path in paths]), [])
 
-    @contextmanager
-    def open_rows() -> Iterator[Fill]:
-        if started:
-            opened, arrays, first = started.pop()
-            with opened:
-                yield _filler(arrays, reading, first)
-        else:
-            with open_tree() as tree:
-                yield _filler([tree[path] for path in paths], reading, None)
+    def blocks() -> Iterator[list[Column]]:
+        with open_tree() as tree:
+            yield from _blocks([tree[path] for path in paths])
 
-    return table.source(Rows(count, open_rows, _sequential(arrays)), reading)
+    return open_rows(facts, first, blocks, hints)
 
 
 def _find_tables(tree: Tree) -> dict[str, list[str]]:
@@ -94,7 +82,7 @@ def _find_tables(tree: Tree) -> dict[str, list[str]]:
     return named or {path: [path] for path in matrices if "event" in path.lower()} or matrices
 
 
-def _facts(tree: Tree, name: str, paths: list[str]) -> Table:
+def _facts(tree: Tree, name: str, paths: list[str]) -> TableFacts:
     """What the arrays around a table state about it."""
 
     def near(*keys: str, start: str = name) -> Any:
@@ -118,7 +106,7 @@ def _facts(tree: Tree, name: str, paths: list[str]) -> Table:
         or not abs(offset_us or 0) <= MAX_TIME_US
     ):
         raise InputError("its width, height or t_offset is not a usable number; correct or remove it")
-    table = Table(
+    table = TableFacts(
         [path.rpartition("/")[2] for path in paths] if vectors else tree[name].dtype.names or (),
         None if None in sides else check_size(sides),
         unit=unit_of(str(near("unit", "units", "time_unit", start=paths[0]) or "").removeprefix("b'")),
@@ -132,53 +120,18 @@ def _facts(tree: Tree, name: str, paths: list[str]) -> Table:
     return table
 
 
-def _filler(arrays: list[Array], reading: Reading, first: list[Column] | None) -> Fill:
-    """`first` are the columns of the first block, if they have been read."""
-    array, plain = arrays[0], (reading.roles, reading.unit, reading.offset_us) == ((0, 1, 2, 3), "us", 0)
-    as_stored = (
-        array.read_into if isinstance(array, StoredArray) and array.dtype == EVENT_DTYPE and plain else None
-    )
-    # HDF5 serves one thread at a time. Given a whole block in one turn, a thread packs while the next reads.
-    turn = nullcontext() if isinstance(array, StoredArray) else threading.Lock()
-
-    def fill(start: int, out: Events) -> Block:
-        if start == 0 and first is not None:
-            return reading.block(first, out)
-        if as_stored:
-            return surveyed(as_stored(out, start))
-        with turn:
-            columns = _columns(arrays, start, start + len(out))
-        return reading.block(columns, out)
-
-    return fill
-
-
-def _sequential(arrays: list[Array]) -> bool:
-    return any(isinstance(array, StoredArray) and array.sequential for array in arrays)
-
-
-def _is_matrix(arrays: list[Array]) -> bool:
-    return len(arrays) == 1 and not arrays[0].dtype.names
-
-
-def _row_count(arrays: list[Array]) -> int:
-    shape = arrays[0].shape
-    return shape[_long_axis(shape)] if _is_matrix(arrays) else math.prod(shape)
-
-
-def _columns(arrays: list[Array], start: int, stop: int) -> list[Column]:
-    rows = slice(start, stop)
-    if _is_matrix(arrays):
-        return list(arrays[0][:, rows] if _long_axis(arrays[0].shape) else arrays[0][rows].T)
-
-    def vector(array: Array) -> Any:
-        return (array[:, rows] if array.shape[0] == 1 < len(array.shape) else array[rows]).reshape(-1)
-
-    # Where blocks cannot be shared among the cores, their columns are.
-    vectors = map_on_cores(vector, arrays, _sequential(arrays) and _row_count(arrays) > BLOCK_EVENTS // 4)
-    return vectors if len(vectors) > 1 else [vectors[0][name] for name in vectors[0].dtype.names]
-
-
-def _long_axis(shape: tuple[int, ...]) -> int:
-    """The axis along which a matrix lists its events."""
-    return int(shape[1] != 4 and (shape[0] == 4 or shape[0] < shape[1]))
+def _blocks(arrays: list[NamedArray]) -> Iterator[list[Column]]:
+    """The table's columns, `BLOCK_EVENTS` rows at a time."""
+    shape, fields = arrays[0].shape, arrays[0].dtype.names
+    is_matrix = len(arrays) == 1 and not fields
+    is_wide = is_matrix and shape[1] != 4 and (shape[0] == 4 or shape[0] < shape[1])
+    for start in range(0, shape[is_wide] if is_matrix else math.prod(shape), BLOCK_EVENTS):
+        rows = slice(start, start + BLOCK_EVENTS)
+        if is_matrix:
+            yield list(arrays[0][:, rows] if is_wide else arrays[0][rows].T)
+        else:
+            parts = (
+                array[:, rows] if array.shape[0] == 1 < len(array.shape) else array[rows] for array in arrays
+            )
+            vectors = [part.ravel() for part in parts]
+            yield [vectors[0][field] for field in fields] if fields else vectors
