@@ -1,15 +1,17 @@
 """Upscaling: events are encoded, run on a back end and decoded, a slab of steps at a time."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from numbers import Real
+from threading import RLock
 from typing import Any
 
 import numpy as np
 
 from lava_esr.backends import BackendName, open_backend
 from lava_esr.backends.base import Backend
-from lava_esr.decoders.split import Split
-from lava_esr.errors import InputError
+from lava_esr.errors import BackendError, InputError
 from lava_esr.events.array import (
     Events,
     Recording,
@@ -27,7 +29,8 @@ from lava_esr.native.threads import thread_count
 from netx_models import DEFAULT
 
 SLAB_PIXEL_STEPS = 1 << 22  # a slab's rasters stay in the last-level cache
-SLAB_STEPS = (32, 512)
+MIN_SLAB_STEPS = 32
+MAX_SLAB_STEPS = 512
 BULK_EVENTS = 1 << 15  # so large a packet is from a file, so its last steps may wait to fill a slab
 MAX_BACKLOG_EVENTS = 1 << 22  # beyond this, nothing waits for that
 
@@ -40,9 +43,31 @@ def _joined(pieces: Iterable[Events]) -> Events:
 class Upscaler:
     """Upscales a stream packet by packet. The output does not depend on how the stream is cut.
 
-    An event comes out once the stream has moved `delay_us` past it. Events may be out of order within a
-    packet, but not earlier than the step of an earlier packet's last event. `backend` is a name, or a
-    running back end for `model.network(size)`, which the upscaler then owns.
+    Calls from several threads take turns. If a back end fails or a call is interrupted, the stream ends, and
+    the next `push` starts a new one.
+
+    Args:
+        size: The sensor's (width, height).
+        model: A shipped model's name, a file, or the result of `lava_esr.load`.
+        backend: "cpu", "cuda", "lava" or "loihi". Or a new back end for `model.network(size)`, which the
+            upscaler then owns.
+        threads: The most to use; by default, one for each core.
+        tile: Run the sensor as overlapping tiles of at most this (width, height).
+
+    Attributes:
+        output_size: The finer sensor's (width, height).
+        delay_us: An event comes out once the stream has moved this many microseconds past it.
+
+    Raises:
+        InputError: The size, threads, tile or back end is not valid.
+        ModelError: The model cannot be loaded, or is too large at this size.
+        BackendError: The back end cannot start.
+
+    Example:
+        >>> with Upscaler(size=(346, 260)) as upscaler:
+        ...     for packet in packets:
+        ...         finer = upscaler.push(packet)
+        ...     rest = upscaler.flush()
     """
 
     def __init__(
@@ -53,46 +78,81 @@ class Upscaler:
         threads: int | None = None,
         tile: Size | None = None,
     ) -> None:
-        self.size, self.model = check_size(size), load(model)
-        self.output_size, self.delay_us = self.model.output_size(self.size), self.model.delay_us
+        self.size = check_size(size)
+        self.model = load(model)
+        self.output_size = self.model.output_size(self.size)
+        self.delay_us = self.model.delay_us
         self._threads = thread_count(threads)
+        network = self.model.network(self.size)
+        self._checks_output = isinstance(backend, Backend)  # it may be anybody's, and kernels read its output
         if not isinstance(backend, Backend):
-            backend = open_backend(backend, self.model.network(self.size), threads, tile)
-        self.backend, self._decoder = backend, backend.decoder(self.model, self.size, self._threads)
-        self._slab_steps = int(np.clip(SLAB_PIXEL_STEPS // (size[0] * size[1]) // 16 * 16, *SLAB_STEPS))
+            backend = open_backend(backend, network, threads, tile)
+        elif (backend.formats[0], backend.formats[-1]) != (network.formats[0], network.formats[-1]):
+            raise InputError("the back end runs another network; start it with model.network(size)")
+        self.backend = backend
+        slab_steps = SLAB_PIXEL_STEPS // math.prod(self.size) // 16 * 16
+        self._slab_steps = int(np.clip(slab_steps, MIN_SLAB_STEPS, MAX_SLAB_STEPS))
+        self._lock = RLock()
         self._backlog = Backlog()  # every event that is not decoded yet
         self._step = 0  # the next to run
-        self._running = self._used = False  # a stream has begun; one has ended
+        self._running = False  # a stream has begun, and not ended
+        self._used = False  # the back end has an earlier stream's state
+        self._make_codec()
 
     def push(self, packet: Any) -> Events:
-        """Take events with fields t, x, y and p, and give the finer events that are ready."""
-        if self._take(packet) == 0:
-            return no_events()
-        return _joined(self._run_until(self._newest_step))
+        """Take some events, and give the finer events that are ready.
+
+        Args:
+            packet: A structured array with fields t (µs), x, y and p. Its events may be out of order, but
+                not earlier than the step of an earlier packet's last event.
+
+        Returns:
+            Sorted events of `EVENT_DTYPE`, on the input's clock.
+
+        Raises:
+            InputError: An event is off the sensor or too early. The stream goes on without the packet.
+        """
+        with self._lock:
+            return _joined(self._run_until(self._newest_step)) if self._take(packet) else no_events()
 
     def stream(self, packets: Iterable[Any]) -> Iterator[Events]:
-        """Push every packet and then flush, giving the finer events in pieces as they are made."""
+        """`push` every packet and then `flush`, yielding the finer events in pieces as they are made."""
         for packet in packets:
-            if taken := self._take(packet):
+            with self._lock:
+                taken = self._take(packet)
                 end_step = self._newest_step
                 if taken >= BULK_EVENTS and len(self._backlog.events) < MAX_BACKLOG_EVENTS:
                     end_step -= (end_step - self._step) % self._slab_steps
+            if taken:
                 yield from self._run_until(end_step)
-        yield from filter(len, [self.flush()])
+        with self._lock:
+            rest = self._end_stream()
+        yield from rest
 
     def advance(self, t_us: int) -> Events:
-        """Promise that no event before `t_us` will come, and give what that makes ready."""
-        return _joined(self._run_until(t_us // self.model.step_us)) if self._running else no_events()
+        """Promise that no event before `t_us` will come, and give the finer events that this makes ready.
+
+        Raises:
+            InputError: `t_us` is no finite number.
+        """
+        if not (isinstance(t_us, Real) and -math.inf < t_us < math.inf):
+            raise InputError(f"t_us must be a time in microseconds, not {t_us!r}")
+        with self._lock:
+            return _joined(self._run_until(int(t_us) // self.model.step_us))
 
     def flush(self) -> Events:
-        """End the stream, and give the remaining events. The next push starts a new stream."""
-        if not self._running:
-            return no_events()
-        finer = list(self._run_until(self._newest_step + self.model.delay_steps + 1))
-        while self._decoder.spontaneous and not self.backend.at_rest:
-            finer += self._run_until(self._step + SLAB_STEPS[0])
-        self._running, self._used = False, True
-        return concatenate([*finer, self._decoder.flush()])
+        """End the stream, and give the remaining events. The next `push` starts a new one, on any clock."""
+        with self._lock:
+            return _joined(self._end_stream())
+
+    def close(self) -> None:
+        """Release the back end's processes and devices. Events that were not flushed are lost."""
+        with self._lock:
+            self.backend.close()
+
+    def _make_codec(self) -> None:
+        self._encoder = self.model.encoder(self.size, self._threads)
+        self._decoder = self.model.decoder(self.size, self._threads)
 
     @property
     def _newest_step(self) -> int:
@@ -104,45 +164,70 @@ class Upscaler:
         events = in_order(packet, self.size)
         if len(events) == 0:
             return 0
-        first_us, step_us = int(events[0]["t"]), self.model.step_us
+        first_us = int(events[0]["t"])
         if not self._running:
-            self._start_stream(first_us // step_us)
-        if first_us < self._step * step_us:
+            self._start_stream(first_us // self.model.step_us)
+        if first_us < (reached_us := self._step * self.model.step_us):
             raise InputError(
                 f"an event at {first_us} µs came after the stream had reached "
-                f"{self._step * step_us} µs; push packets in time order, or flush() first"
+                f"{reached_us} µs; push packets in time order, or flush() first"
             )
         self._backlog.add(events)
         return len(events)
 
     def _start_stream(self, step: int) -> None:
         if self._used:
-            while not self.backend.at_rest:
-                self.backend.run_events(no_events(), 0, SLAB_STEPS[0], self.model.step_us)
-            self._decoder = self.backend.decoder(self.model, self.size, self._threads)
-        self._step, self._running = step, True
+            self.backend.reset()
+            self._make_codec()
+            self._backlog.drop(len(self._backlog.events))
+        self._step = step
+        self._running = self._used = True
+
+    def _end_stream(self) -> list[Events]:
+        if not self._running:
+            return []
+        finer = list(self._run_until(self._newest_step + self.model.delay_steps + 1))
+        if self._decoder.spontaneous:
+            while not self._encoder.at_rest:
+                finer += self._run_until(self._step + MIN_SLAB_STEPS)
+            settled = self._step + (self.backend.settling_ticks or 0)  # whatever a back end says of itself
+            while not (self._decoder.at_rest and (self._step >= settled or self.backend.at_rest)):
+                finer += self._run_until(self._step + MIN_SLAB_STEPS)
+        self._running = False
+        return [*finer, *filter(len, [self._decoder.flush()])]
 
     def _run_until(self, end_step: int) -> Iterator[Events]:
-        step_us, delay = self.model.step_us, self.model.delay_steps
-        while self._step < end_step:
-            waiting, step = self._backlog.events, self._step
-            next_step = min(int(waiting[0]["t"]) // step_us, end_step) if len(waiting) else end_step
-            if next_step > step and self._decoder.at_rest and self.backend.at_rest:
-                self._step = next_step
-                continue
-            steps = min(end_step - step, self._slab_steps)
-            first, last, decodable = (
-                index_at(waiting, edge * step_us) for edge in (step, step + steps, step + steps - delay)
-            )
-            spikes = self.backend.run_events(waiting[first:last], step, steps, step_us)
-            finer = self._decoder.decode(waiting[:decodable], spikes, step - delay)
-            self._backlog.drop(decodable)
-            self._step = step + steps
+        while True:
+            with self._lock:  # but not across a yield, after which the caller may never come back
+                if not self._running or self._step >= end_step:
+                    return
+                self._running = False  # stays so if the slab fails, as its parts are then out of step
+                finer = self._run_slab(end_step)
+                self._running = True
             if len(finer):
                 yield finer
 
-    def close(self) -> None:
-        self.backend.close()
+    def _run_slab(self, end_step: int) -> Events:
+        """Run some of the steps before `end_step`, or skip those in which nothing can happen."""
+        model = self.model
+        waiting = self._backlog.events
+        step = self._step
+        next_step = min(int(waiting[0]["t"]) // model.step_us, end_step) if len(waiting) else end_step
+        if next_step > step and self._encoder.at_rest and self._decoder.at_rest and self.backend.at_rest:
+            self._step = next_step
+            return no_events()
+        steps = min(end_step - step, self._slab_steps)
+        edges = step, step + steps, step + steps - model.delay_steps
+        first, last, decodable = (index_at(waiting, edge * model.step_us) for edge in edges)
+        output = self.backend.run(self._encoder.encode(waiting[first:last], step, steps))
+        if self._checks_output:
+            output = self.backend.formats[-1].check(output)
+            if self.backend.formats[-1].ticks(output) != steps * model.ticks_per_step:
+                raise BackendError("the back end must give as many ticks as it takes")
+        finer = self._decoder.decode(waiting[:decodable], output, step - model.delay_steps)
+        self._backlog.drop(decodable)
+        self._step = step + steps
+        return finer
 
     def __enter__(self) -> "Upscaler":
         return self
@@ -158,7 +243,19 @@ def upscale_stream(
     threads: int | None = None,
     tile: Size | None = None,
 ) -> EventStream:
-    """Upscale lazily, in memory that does not grow with the stream's length."""
+    """Upscale lazily, in memory that does not grow with the stream's length.
+
+    `model`, `backend`, `threads` and `tile` are as for `upscale`.
+
+    Args:
+        stream: Chunks of events in time order, as `open_events` gives them.
+
+    Returns:
+        The finer stream. Each pass over it starts a back end, and may raise the errors of `upscale`.
+
+    Example:
+        >>> lava_esr.write("finer.raw", upscale_stream(lava_esr.open_events("street.aedat4")))
+    """
     model = load(model)
 
     def chunks() -> Iterator[Events]:
@@ -175,18 +272,49 @@ def upscale(
     threads: int | None = None,
     tile: Size | None = None,
 ) -> Recording:
-    """The recording at the model's finer resolution, sorted and on the same clock."""
+    """Upscale a recording that is in memory.
+
+    Args:
+        recording: Events in any order, with their sensor's size.
+        model: A shipped model's name, a file, or the result of `lava_esr.load`.
+        backend: "cpu", "cuda", "lava" or "loihi". All give the same events.
+        threads: The most to use; by default, one for each core.
+        tile: Run the sensor as overlapping tiles of at most this (width, height).
+
+    Returns:
+        A recording `model.scale` times as wide and high, sorted and on the same clock.
+
+    Raises:
+        InputError: An event is off the sensor, or an option is not valid.
+        ModelError: The model cannot be loaded, or is too large at this size.
+        BackendError: The back end cannot start, or fails.
+
+    Example:
+        >>> finer = upscale(lava_esr.read("street.aedat4"), model="camera")
+    """
     if not isinstance(recording, Recording):
         raise InputError("upscale needs the sensor size; pass lava_esr.Recording(events, (width, height))")
-    model, size = load(model), check_size(recording.size)
+    model = load(model)
+    size = check_size(recording.size)
     stream = EventStream.of(Recording(in_order(recording.events, size), size))
-    expected = len(recording) * (model.scale**2 + 1 if isinstance(model.design, Split) else 1)
+    expected = len(recording) * (model.scale**2 + 1 if model.design.multiplies_events else 1)
     return upscale_stream(stream, model, backend, threads, tile).collect(expected)
 
 
 @dataclass
 class Upscale:
-    """A transform for `tonic.transforms.Compose`. It keeps its input's fields, and their types."""
+    """A transform for `tonic.transforms.Compose`. It keeps its input's fields, and their types.
+
+    `model`, `backend`, `threads` and the errors are as for `upscale`.
+
+    Attributes:
+        sensor_size: tonic's (width, height, polarities).
+        output_sensor_size: The same for the output, to give to the next transform.
+
+    Example:
+        >>> upscale = Upscale(sensor_size=(34, 34, 2))
+        >>> transform = Compose([upscale, ToFrame(upscale.output_sensor_size, n_time_bins=4)])
+    """
 
     sensor_size: tuple[int, ...]
     model: ModelLike = DEFAULT
@@ -201,6 +329,7 @@ class Upscale:
     def __call__(self, events: Any) -> Events:
         size = check_size(self.sensor_size[:2])
         finer = upscale(Recording(events, size), self.model, self.backend, self.threads).events
+        events = np.asarray(events)
         names = [name for name in events.dtype.names if name in ("t", "x", "y", "p")]
         if len(names) < 4:  # faery's polarity goes by another name
             return finer
@@ -213,6 +342,8 @@ class Upscale:
         )
         for name in names:
             result[name] = finer[name]
+        if result.dtype["t"].kind != "f" and not np.array_equal(result["t"], finer["t"]):
+            raise InputError(f"the finer events' times do not fit {result.dtype['t']}; give t as int64")
         if len(events) and events["p"].min() < 0:
             result["p"] = 2 * finer["p"] - 1
         return result

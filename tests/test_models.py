@@ -74,7 +74,7 @@ def test_what_loihi_cannot_hold_is_refused_by_layer(change, cause, tmp_path):
         ("neuron/gradedSpike", True, "ignore its graded"),
         ("neuron/weight_exp", 2, "ignore its batch-norm"),
         ("neuron/vDecay", [100, 200], "differ"),
-        ("neuron/type", "SDNN", "only CUBA"),
+        ("neuron/type", "ALIF", "only CUBA"),
         ("type", np.array([b"skip"]), "only a chain"),
         ("weight", np.full((20, 6, 3, 3), 0.5), "not 24-bit integers"),
         ("weight", np.full((20, 6, 3, 3), np.nan), "not 24-bit integers"),

@@ -24,10 +24,20 @@ def open_backend(
 ) -> "Backend":
     """Start a back end; close it, or use it in a `with` statement.
 
-    `threads` applies to `cpu`. With `tile`, the sensor runs as overlapping tiles of that size.
+    Args:
+        name: "cpu", "cuda", "lava" or "loihi".
+        network: What to run, from `load_network` or `Model.network`.
+        threads: The most that `cpu` uses; by default, one for each core.
+        tile: Run the sensor as overlapping tiles of at most this (width, height).
+
+    Raises:
+        InputError: There is no such back end, or `threads` or `tile` is out of range.
+        ModelError: The network is faulty or too large.
+        BackendError: The back end cannot run on this machine.
+        MissingExtraError: Its packages are not installed.
     """
     check_backend(name)
-    if tile:
+    if tile is not None:
         from lava_esr.backends.tiled import TiledBackend
 
         return TiledBackend(network, tile, name, threads)

@@ -1,71 +1,102 @@
-"""What every back end does: spikes in, spikes out, state kept."""
+"""What every back end does: messages in, messages out, state kept."""
 
+import math
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, TypeVar
+from threading import RLock
+from typing import TypeVar
 
-import numpy as np
-
-from lava_esr.decoders.decoding import Decoder, make_decoder
-from lava_esr.errors import InputError, ModelError
-from lava_esr.events.array import Events, Size
-from lava_esr.native.memory import ScratchBuffer
-from lava_esr.network.encoding import encode
+from lava_esr.errors import BackendError, InputError, ModelError
 from lava_esr.network.layers import Network
-from lava_esr.network.model import Model
-from lava_esr.network.raster import Raster, raster_shape
+from lava_esr.network.messages import Messages
 
 MAX_NEURONS = 1 << 29
+SETTLING_RUN_TICKS = 32
 
 AnyBackend = TypeVar("AnyBackend", bound="Backend")
 
 
 class Backend(ABC):
-    """Runs one network. Back ends differ in speed, never in spikes."""
+    """Runs one network. Back ends differ in speed, never in messages.
+
+    One of your own needs `run` and `at_rest`, and also `restart` for a network that does not forget.
+
+    Args:
+        network: What to run.
+
+    Attributes:
+        formats: `network.formats`: the format of the input, then of each layer's output.
+        lock: The package's back ends hold it while they work, so that calls from several threads take turns.
+
+    Raises:
+        ModelError: The network is faulty or too large.
+    """
 
     def __init__(self, network: Network) -> None:
-        if network.neurons > MAX_NEURONS:
+        network.check()
+        if (neurons := max(network.neurons, math.prod(network.input_shape))) > MAX_NEURONS:
             _, height, width = network.input_shape
             raise ModelError(
-                f"at {width}x{height} the network has {network.neurons:,} neurons, over the limit of "
+                f"at {width}x{height} the network has {neurons:,} neurons, over the limit of "
                 f"{MAX_NEURONS:,}; use a smaller sensor or model"
             )
         self.network = network
-        self._count_room = ScratchBuffer(np.uint16)
+        self.formats = network.formats
+        self.lock = RLock()
 
     @abstractmethod
-    def run(self, counts: Raster) -> Raster:
-        """Advance by the steps of `counts`, and give the last layer's spikes, valid until the next call."""
+    def run(self, given: Messages) -> Messages:
+        """Advance the network by the ticks of its input.
 
-    def run_events(self, events: Events, first_step: int, steps: int, step_us: int) -> Any:
-        """`encode` and `run`. A back end may leave the spikes where only its own `decoder` can read them."""
-        return self.run(encode(events, self.network, first_step, steps, step_us, self._count_room))
+        Args:
+            given: For a CUBA network, a raster from `pack_counts` or `encode`. For a graded one,
+                `GradedMessages`.
 
-    def decoder(self, model: Model, size: Size, threads: int) -> Decoder:
-        return make_decoder(model, size, threads)
+        Returns:
+            The last layer's messages in the same ticks: a raster of spikes, or `GradedMessages`. They are
+            valid until the next call, from whichever thread.
+
+        Raises:
+            InputError: The input has no ticks, or is not for this network.
+            BackendError: The device or the simulator failed.
+        """
 
     @property
     @abstractmethod
     def at_rest(self) -> bool:
-        """True only if silent steps would change nothing, so that the caller may leave them out."""
+        """True only if silent ticks would change nothing, so that the caller may leave them out."""
+
+    def reset(self) -> None:
+        """Bring back the network's first state: by silence if that does it, and else by `restart`."""
+        with self.lock:
+            if not self._forgets:
+                return self.restart()
+            for _ in range(0, self.settling_ticks or 0, SETTLING_RUN_TICKS):
+                if self.at_rest:
+                    break
+                self.run(self.formats[0].silence(SETTLING_RUN_TICKS))
+
+    def restart(self) -> None:
+        """Drop the network's state, and begin again."""
+        raise BackendError("this back end cannot clear its network's state; start a new one for each stream")
 
     def close(self) -> None:  # noqa: B027  (most back ends hold nothing but memory)
         """Release processes and devices."""
 
     @cached_property
-    def settling_steps(self) -> int | None:
-        return self.network.settling_steps()
+    def settling_ticks(self) -> int | None:
+        return self.network.settling_ticks()
 
-    def check(self, counts: Raster) -> None:
-        steps = counts.shape[1] if counts.ndim == 4 else 0
-        if (
-            steps == 0
-            or counts.dtype != np.uint16
-            or counts.shape != raster_shape(self.network.input_shape, steps, 2)
-        ):
-            raise InputError(
-                f"the input is no raster of counts for shape {self.network.input_shape}; use pack_counts"
-            )
+    @cached_property
+    def _forgets(self) -> bool:
+        return self.network.forgets
+
+    def check(self, given: Messages) -> Messages:
+        """Refuse what is no input for the network, and give the input as kernels need it."""
+        given = self.formats[0].check(given)
+        if self.formats[0].ticks(given) == 0:
+            raise InputError("the input has no ticks; give at least one")
+        return given
 
     def __enter__(self: AnyBackend) -> AnyBackend:
         return self

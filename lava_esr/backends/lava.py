@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from lava_esr.errors import InputError
 from lava_esr.lava_import import importing_lava
 from lava_esr.network.layers import Input, Network
-from lava_esr.network.raster import Raster
-from lava_esr.processes.stock import OpaqueBackend, import_netx, load_netx, run_steps, to_lava
+from lava_esr.network.messages import Messages
+from lava_esr.processes.stock import OpaqueBackend, import_netx, load_netx, run_ticks, to_lava
 from lava_esr.processes.supervisor import BUSY_S, STALL_S, Link, Supervisor
 
 with importing_lava():
@@ -31,7 +31,16 @@ class IntegerInjectorModel(PyLoihiInjectorModel):
 
 
 class LavaBackend(OpaqueBackend):
-    """With `probe`, `run_layers` gives the spikes of every layer."""
+    """Runs a network in supervised Lava processes; close it, or use it in a `with` statement.
+
+    Args:
+        network: What to run.
+        probe: Connect the hidden layers too, so that `run_layers` gives the messages of every layer.
+
+    Raises:
+        ModelError: The network is faulty or too large.
+        BackendError: A Lava process failed or is stuck.
+    """
 
     _stall_s, _busy_s = STALL_S, BUSY_S
 
@@ -39,8 +48,18 @@ class LavaBackend(OpaqueBackend):
         super().__init__(network)
         import_netx()
         self._probe = probe
+        self._start()
+
+    def _start(self) -> None:
         self._supervisor = Supervisor(self._serve, stall_s=self._stall_s, busy_s=self._busy_s)
         self._supervisor.receive()
+
+    def restart(self) -> None:
+        """NetX cannot clear its neurons, so the graph starts again."""
+        with self.lock:
+            self.close()
+            self.note_start()
+            self._start()
 
     def _feed(self, source: Any, net: Any) -> None:
         source.connect(net.inp)
@@ -55,7 +74,7 @@ class LavaBackend(OpaqueBackend):
         """What the run leaves once it has stopped."""
 
     def _serve(self, link: Link) -> None:
-        """In the supervised process: run each raster that arrives, until None does."""
+        """In the supervised process: run each input that arrives, until None does."""
         net, injector = load_netx(self.network), None
         if not isinstance(self.network.layers[0], Input):  # NetX connects nothing to an input layer's neurons
             injector = Injector(tuple(net.inp.shape), CHANNEL_STEPS)
@@ -67,34 +86,35 @@ class LavaBackend(OpaqueBackend):
         config = self._run_config({Injector: IntegerInjectorModel, Extractor: PyLoihiExtractorModel})
         net.create_runtime(config, compile_config={"pypy_channel_size": CHANNEL_STEPS})
 
-        def send(step: NDArray[np.uint8]) -> None:
+        def send(tick: NDArray[Any]) -> None:
             if injector:
-                injector.send(to_lava(step, net.inp.shape))
+                injector.send(to_lava(tick, net.inp.shape))
 
         link.send(None)
-        while (counts := link.receive()) is not None:
-            net.run(RunSteps(counts.shape[1], blocking=False))
-            rasters = run_steps(counts, self.network, send, [extractor.receive for extractor in extractors])
+        while (given := link.receive()) is not None:
+            net.run(RunSteps(self.formats[0].ticks(given), blocking=False))
+            outputs = run_ticks(given, self.formats, send, [extractor.receive for extractor in extractors])
             net.wait()
-            link.send(rasters)
+            link.send(outputs)
         net.runtime._is_started = True  # else Lava waits for ever to stop a graph that never ran
         net.stop()
         link.send(self._readings())
 
-    def _exchange(self, counts: Raster) -> list[Raster]:
-        self.note(counts)
-        self._supervisor.send(counts)
-        rasters: list[Raster] = self._supervisor.receive()
-        return rasters
+    def _exchange(self, given: Messages) -> list[Messages]:
+        with self.lock:
+            self.note(given)
+            self._supervisor.send(given)
+            outputs: list[Messages] = self._supervisor.receive()
+        return outputs
 
-    def run_layers(self, counts: Raster) -> list[Raster]:
-        """Like `run`, but gives the spikes of every layer."""
+    def run_layers(self, given: Messages) -> list[Messages]:
+        """Like `run`, but gives the messages of every layer."""
         if not self._probe:
             raise InputError("hidden layers are not connected; start the back end with probe=True")
-        return self._exchange(counts)
+        return self._exchange(given)
 
-    def run(self, counts: Raster) -> Raster:
-        return self._exchange(counts)[-1]
+    def run(self, given: Messages) -> Messages:
+        return self._exchange(given)[-1]
 
     def close(self) -> None:
         self._supervisor.close()

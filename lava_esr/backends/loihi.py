@@ -17,7 +17,7 @@ from lava_esr.errors import BackendError
 from lava_esr.lava_import import importing_lava
 from lava_esr.network.layers import Network
 from lava_esr.network.limits import check_chip_ranges
-from lava_esr.network.raster import Raster
+from lava_esr.network.messages import MessageFormat, Messages
 from lava_esr.processes.stock import message_bits
 
 with importing_lava():
@@ -56,6 +56,11 @@ def _adapters() -> Any:
     return import_module("lava.proc.embedded_io.spike")
 
 
+def _width(messages: MessageFormat) -> dict[str, int]:
+    """An adapter's option for anything but plain spikes."""
+    return {"num_message_bits": bits} if (bits := message_bits(messages)) else {}
+
+
 class _Chip(LavaBackend):
     """One run on a board. With `profile_steps`, it is profiled, and must be one call of that many steps."""
 
@@ -74,13 +79,12 @@ class _Chip(LavaBackend):
 
     def _feed(self, source: Any, net: Any) -> None:
         kind = _adapters().PyToN3ConvAdapter if len(net.inp.shape) == 3 else _adapters().PyToNxAdapter
-        bits = message_bits(self.network)
-        adapter = kind(shape=net.inp.shape, **({"num_message_bits": bits} if bits else {}))
+        adapter = kind(shape=net.inp.shape, **_width(self.formats[0]))
         source.connect(adapter.inp)
         adapter.out.connect(net.inp)
 
     def _tap(self, port: Any, sink: Any) -> None:
-        adapter = _adapters().NxToPyAdapter(shape=port.shape)
+        adapter = _adapters().NxToPyAdapter(shape=port.shape, **_width(self.formats[-1]))
         port.connect(adapter.inp)
         adapter.out.connect(sink)
 
@@ -116,17 +120,20 @@ class _Chip(LavaBackend):
 
 
 class LoihiBackend(_Chip):
+    """As `LavaBackend`, on a board. A network outside Loihi's ranges raises `ModelError`."""
+
     def __init__(self, network: Network, probe: bool = False) -> None:
         super().__init__(network, probe)
-        self._first_input: list[Raster] = []
+        self._first_input: list[Messages] = []
         self._kept_steps = 0
 
-    def note(self, counts: Raster) -> None:
-        super().note(counts)
-        room = min(PROFILE_STEPS, max(1, PROFILE_BYTES // counts[:, 0].nbytes)) - self._kept_steps
-        if room > 0:
-            self._first_input.append(counts[:, :room].copy())
-            self._kept_steps += self._first_input[-1].shape[1]
+    def note(self, given: Messages) -> None:
+        super().note(given)
+        source = self.formats[0]
+        most = min(PROFILE_STEPS, max(1, PROFILE_BYTES // math.prod(source.shape)))
+        if (ticks := min(most - self._kept_steps, source.ticks(given))) > 0:
+            self._first_input.append(source.concatenate([source.during(given, 0, ticks)]))
+            self._kept_steps += ticks
 
     @cached_property
     def profile(self) -> Profile:
@@ -137,6 +144,6 @@ class LoihiBackend(_Chip):
         if self._supervisor.running or not self._first_input:
             raise BackendError("a profile replays a finished run; run the back end and close it first")
         with _Chip(self.network, profile_steps=self._kept_steps) as chip:
-            chip.run(np.concatenate(self._first_input, axis=1))
+            chip.run(self.formats[0].concatenate(self._first_input))
             profile: Profile = chip.stop()
         return profile

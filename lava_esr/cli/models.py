@@ -23,7 +23,7 @@ def models(as_json: Json = False) -> None:
         {
             "name": model.name,
             "default": model.name == DEFAULT,
-            "design": type(model.design).__name__.lower(),
+            "design": model.design.name,
             "scale": model.scale,
             "channels": "-".join(str(len(layer.weight)) for layer in model.layers),
             "weights": model.weights,

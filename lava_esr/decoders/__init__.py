@@ -1,4 +1,4 @@
-"""The designs: ways from a network's output to finer events. Each is one module."""
+"""The designs: what the host does before and after a network. Each is one module, listed here."""
 
 from lava_esr.decoders.direct import Direct
 from lava_esr.decoders.placed import Placed

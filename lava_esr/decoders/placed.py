@@ -1,17 +1,22 @@
-"""The credit rule that turns sub-pixel shares into one sub-pixel for each event."""
+"""The `placed` design: a credit rule turns the network's shares into one sub-pixel for each event."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.decoders.readout import READOUT_ONE, Readout
+from lava_esr.decoders.counting import CountingDesign
+from lava_esr.decoders.readout import READOUT_ONE, Readout, ReadoutFilter
 from lava_esr.decoders.rows import EventsByRow
 from lava_esr.events.array import Events, Size, concatenate
 from lava_esr.native.simd import kernel, prefetch, take_ticket
 from lava_esr.native.threads import Tickets, share_work
 from lava_esr.network.layers import Integers
-from lava_esr.network.model import POLARITIES, Design
+from lava_esr.network.model import POLARITIES, Decoder, Model, check_setting
+from lava_esr.network.raster import Raster
 
 Floats = NDArray[np.float32]
 FETCH_AHEAD = 8  # events
@@ -22,7 +27,7 @@ _BEND = np.log1p(np.exp(-(np.arange(2048) << _BEND_SHIFT) / READOUT_ONE)).astype
 
 
 @dataclass(frozen=True, eq=False)
-class Placed(Design):
+class Placed(CountingDesign):
     """The network says where, and the input says when: each event moves to one of its pixel's sub-pixels.
 
     Each sub-pixel's share is in proportion to the softplus of its readout, and is added to its credit. The
@@ -31,10 +36,27 @@ class Placed(Design):
     """
 
     name = "placed"
+    format_version = 1
 
     readout: Readout
     greed: float
     leak: float
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> "Placed":
+        return cls(Readout.from_settings(settings), float(settings["greed"]), float(settings["leak"]))
+
+    def settings(self) -> dict[str, Any]:
+        return vars(self.readout) | {"greed": self.greed, "leak": self.leak}
+
+    def check(self, model: Model) -> None:
+        super().check(model)
+        self.readout.check(model, outputs=model.scale**2)
+        check_setting("greed", self.greed, 0, 1000, Real)
+        check_setting("leak", self.leak, 0, 1, Real)
+
+    def decoder(self, model: Model, size: Size, threads: int) -> Decoder:
+        return PlacedDecoder(model, self, size, threads)
 
 
 @kernel
@@ -68,10 +90,12 @@ def _choose(
                 z = values[k, j]
                 shares[j] = max(z, 0) / READOUT_ONE + bend[min(abs(z) >> _BEND_SHIFT, len(bend) - 1)]
                 total += shares[j]
-            pixel, step = POLARITIES * rows.x[k] + rows.p[k], first_step + rows.step[k]
+            pixel = POLARITIES * rows.x[k] + rows.p[k]
+            step = first_step + rows.step[k]
             gap, taken = step - history[y, pixel, 0], history[y, pixel, 1]
             taken *= (gap == 0) & (taken != (1 << cells) - 1)
-            keep, unit = kept[min(abs(gap), len(kept) - 1)], np.float32(1) / total
+            keep = kept[min(abs(gap), len(kept) - 1)]
+            unit = np.float32(1) / total
             best, best_score = 0, -np.inf
             for j in range(cells):
                 share = shares[j] * unit
@@ -101,7 +125,9 @@ class CreditRule:
         self._history = np.zeros((height, width * POLARITIES, 2), np.int64)
         steps = np.arange(min(2 + int(10 / max(leak, 1e-6)), 1 << 20))  # until next to nothing is left
         self._kept = ((1 - leak) ** steps).astype(np.float32)
-        self._scale, self._greed, self._threads = scale, float(greed), threads
+        self._scale = scale
+        self._greed = float(greed)
+        self._threads = threads
 
     def place(self, events: Events, rows: EventsByRow, values: Integers, first_step: int) -> Events:
         """Move `events` to the finer grid. `values` are in 1024ths and in the order of `rows`."""
@@ -111,3 +137,14 @@ class CreditRule:
         placed = concatenate([events])
         _move(placed, rows.origin, choices, self._scale)
         return placed
+
+
+class PlacedDecoder(Decoder):
+    def __init__(self, model: Model, placed: Placed, size: Size, threads: int) -> None:
+        self._filter = ReadoutFilter(placed.readout, model.network(size).shapes[-1], threads)
+        self._rule = CreditRule(size, model.scale, placed.greed, placed.leak, threads)
+        self._step_us = model.step_us
+
+    def decode(self, events: Events, output: Raster, first_step: int) -> Events:
+        rows = EventsByRow.of(events, len(output), first_step, self._step_us)
+        return self._rule.place(events, rows, self._filter.read(rows, output, first_step), first_step)

@@ -4,6 +4,7 @@ The past is kept in tiles: 64 bits that hold one word of one pixel for four step
 which is in slot s // 4 % slots. The set bits of a pixel's tiles are the rows of the kernel to add up.
 """
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.decoders.rows import EventsByRow
+from lava_esr.errors import ModelError
 from lava_esr.native.memory import ScratchBuffer, aligned_zeros
 from lava_esr.native.simd import (
     LIST_SLACK,
@@ -30,13 +32,16 @@ from lava_esr.native.simd import (
     where,
 )
 from lava_esr.native.threads import Tickets, share_work
-from lava_esr.network.layers import Integers, Shape
+from lava_esr.network.layers import Integers, Shape, holds_integers
+from lava_esr.network.model import POLARITIES, Model, check_setting
 from lava_esr.network.raster import PITCH_WORDS, WORD_BITS, Raster, raster_shape
 
 READOUT_ONE = 1024  # a readout's integer for 1.0
+MAX_WINDOW_STEPS = 1024
 TILE_STEPS = 4
 LINE_TILES = 8  # in a cache line
-SUM_LANES, MIX_LANES = 32, 16
+SUM_LANES = 32
+MIX_LANES = 16
 QUAD = 4  # values come in fours, and taps are added in fours
 BATCH_EVENTS = 16  # each stage takes this many events, so that none waits for the stage before
 FETCH_AHEAD = 8  # events
@@ -61,6 +66,32 @@ class Readout:
     kernel: NDArray[np.int16]
     bias: NDArray[np.int16]
     mix: NDArray[np.int16]
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> "Readout":
+        arrays = [settings[name] for name in ("kernel", "bias", "mix")]
+        _check_16_bits(arrays)
+        return cls(*(array.astype(np.int16) for array in arrays))
+
+    def check(self, model: Model, outputs: int) -> None:
+        """Raise `ModelError` unless it reads the model's last layer, and gives that many values."""
+        _check_16_bits(vars(self).values())
+        window = self.kernel.shape[1] if self.kernel.ndim == 4 else 0
+        width = outputs + (len(self.mix) if self.mix.ndim else 0)
+        if (
+            self.kernel.shape != (POLARITIES, window, len(model.layers[-1].weight), width)
+            or self.bias.shape != (POLARITIES, width)
+            or self.mix.shape[1:] != (outputs,)
+        ):
+            raise ModelError(
+                f"the readout of shape {self.kernel.shape} does not fit the last layer and the scale"
+            )
+        check_setting("window", window, 1, MAX_WINDOW_STEPS)
+
+
+def _check_16_bits(arrays: Iterable[Any]) -> None:
+    if not all(holds_integers(array, 1 << 15) for array in arrays):
+        raise ModelError("the readout's arrays must hold 16-bit integers")
 
 
 class _Tables(NamedTuple):
@@ -243,12 +274,16 @@ def _tables(readout: Readout, words: int, slots: int) -> _Tables:
 
 
 class ReadoutFilter:
+    """Evaluates a readout along one stream. `shape` is the last layer's."""
+
     def __init__(self, readout: Readout, shape: Shape, threads: int = 1) -> None:
         height, _, words, pitch = raster_shape(shape, 1)
         self._slots = -(-(readout.kernel.shape[1] - 1) // TILE_STEPS) + 1
-        self._tables, self._outputs = _tables(readout, words, self._slots), readout.mix.shape[1]
+        self._tables = _tables(readout, words, self._slots)
+        self._outputs = readout.mix.shape[1]
         self._past = aligned_zeros((height, words, self._slots, pitch), np.int64)
-        self._threads, self._values = threads, ScratchBuffer(np.int32)
+        self._threads = threads
+        self._values = ScratchBuffer(np.int32)
         self._next_step: int | None = None
 
     def read(self, rows: EventsByRow, spikes: Raster, first_step: int) -> Integers:

@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 
-from lava_esr.decoders.split import Split
 from lava_esr.errors import InputError
 from lava_esr.evaluation.baselines import checked
 from lava_esr.events.array import Recording
@@ -68,7 +67,7 @@ def make_pair(recording: Recording, scale: int, protocol: Protocol) -> Pair:
 
 def own_protocol(model: Model) -> Protocol:
     """The kind of input that a model is made for."""
-    return "native" if isinstance(model.design, Split) else "binary" if model.input_bits == 1 else "all"
+    return "native" if model.design.multiplies_events else "binary" if model.input_bits == 1 else "all"
 
 
 def own_pair(sensors: Pair, model: Model) -> Pair:

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import product
 
-from lava_esr.backends.tiled import halo, tile_count
+from lava_esr.backends.tiled import TileAxis, tile_axes
 from lava_esr.errors import InputError, ModelError
 from lava_esr.events.array import MAX_SIDE, Size, check_size
 from lava_esr.hardware.chips import Chip, ChipLike, load_chip
@@ -61,20 +62,20 @@ def _largest_sensor(size: Size, max_pixels: int, fits: Fits) -> Size | None:
     return None
 
 
-def _tile_sides(side: int, margin: int) -> list[int]:
-    """The shortest tile for each number of tiles, and the powers of two, which fill blocks."""
-    inner = side - 2 * margin
-    even = {math.ceil(inner / count) + 2 * margin for count in range(1, inner + 1)}
-    powers = {2**power for power in range(side.bit_length()) if 2 * margin < 2**power < side}
-    return sorted(even | powers | {side})
+def _tile_sides(axis: TileAxis) -> dict[int, int]:
+    """Tile lengths, with how many of each cover the side: the shortest for each number, and powers of two."""
+    counts = {tile: len(axis.starts(tile)) for tile in range(axis.side, axis.shortest - 1, -axis.stride)}
+    shortest = {count: tile for tile, count in counts.items()}
+    powers = {axis.usable(2**power) for power in range(axis.side.bit_length())}  # they fill blocks
+    return {tile: counts[tile] for tile in sorted(counts) if tile in powers or tile == shortest[counts[tile]]}
 
 
-def _fewest_tiles(size: Size, margins: Size, max_pixels: int, fits: Fits) -> Tiling | None:
-    widths, heights = map(_tile_sides, size, margins)
+def _fewest_tiles(x_axis: TileAxis, y_axis: TileAxis, max_pixels: int, fits: Fits) -> Tiling | None:
     tilings = [
-        Tiling((width, height), margins, *map(tile_count, size, (width, height), margins))
-        for width in widths
-        for height in heights
+        Tiling((width, height), (x_axis.halo, y_axis.halo), columns, rows)
+        for (width, columns), (height, rows) in product(
+            _tile_sides(x_axis).items(), _tile_sides(y_axis).items()
+        )
         if width * height <= max_pixels
     ]
     tilings.sort(key=lambda tiling: (tiling.columns * tiling.rows, math.prod(tiling.size)))
@@ -84,17 +85,20 @@ def _fewest_tiles(size: Size, margins: Size, max_pixels: int, fits: Fits) -> Til
 def _what_fits_one_chip(network: Network, size: Size, chip: Chip) -> tuple[Size | None, Tiling | None]:
     """The largest sensor for one chip, and the fewest tiles if any are needed. A fixed size has neither."""
     try:
-        margins = halo(network)
+        axes = tile_axes(network)
     except ModelError:
         return None, None
 
     @cache
     def fits(width: int, height: int) -> bool:
         resized = replace(network, input_shape=(network.input_shape[0], height, width))
-        return width <= (chip.max_exact_width or width) and chips_needed(place(resized, chip), chip) == 1
+        try:
+            return width <= (chip.max_exact_width or width) and chips_needed(place(resized, chip), chip) == 1
+        except ModelError:  # smaller than a kernel with no padding
+            return False
 
     max_pixels = chip.cores * chip.neurons_per_core * math.prod(size) // network.neurons
-    tiling = None if fits(*size) else _fewest_tiles(size, margins, max_pixels, fits)
+    tiling = None if fits(*size) else _fewest_tiles(*axes, max_pixels, fits)
     return _largest_sensor(size, max_pixels, fits), tiling
 
 

@@ -18,6 +18,8 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
+from lava_esr.native.cache import keep_on_disk
+
 Vector = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,7 +29,9 @@ COMPRESSES = "+avx512vbmi2" in cpu_target.target_context.codegen().magic_tuple()
 
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the result on disk, and run without the interpreter lock."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    keep_on_disk(dispatcher)
+    return cast(Function, dispatcher)
 
 
 def inline(function: Function) -> Function:

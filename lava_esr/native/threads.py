@@ -13,26 +13,27 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lava_esr.errors import InputError
+from lava_esr.errors import InputError, option
 
 Tickets = NDArray[np.int64]
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 MIN_BAND_ROWS = 3
+MAX_THREADS = 256
 
 
 def thread_count(threads: int | None) -> int:
-    """`threads`, or else the number of cores that this process may use."""
+    """`threads`, up to `MAX_THREADS`, or else the number of cores that this process may use."""
     if threads is None:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if threads < 1:
-        raise InputError(f"the number of threads must be 1 or more, not {threads}")
-    return threads
+    if not isinstance(threads, int | np.integer) or threads < 1:
+        raise InputError(f"{option('threads')} must be an integer of 1 or more, not {threads!r}")
+    return min(int(threads), MAX_THREADS)
 
 
 @cache
 def _pool(process_id: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(256, thread_name_prefix="lava-esr")
+    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="lava-esr")
 
 
 def share_work(work: Callable[[int, Tickets], object], threads: int) -> None:

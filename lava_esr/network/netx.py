@@ -3,7 +3,7 @@
 Reading is strict: whatever stock NetX would reject, or ignore without a word, is refused by layer name.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,25 @@ import numpy as np
 
 from lava_esr.errors import ModelError
 from lava_esr.files import PathLike
-from lava_esr.network.layers import Conv, Dense, Input, Integers, Layer, Network, Shape, conv_shape
-from lava_esr.network.limits import WEIGHT_RANGE, neuron_fault
-from lava_esr.network.neurons import Cuba
+from lava_esr.network.layers import (
+    MAX_PADDING,
+    VALUE_LIMIT,
+    Conv,
+    Dense,
+    Input,
+    Integers,
+    Layer,
+    Network,
+    Shape,
+    conv_shape,
+)
+from lava_esr.network.limits import WEIGHT_RANGE
+from lava_esr.network.neurons import NEURONS, Cuba, Neuron
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # the latest that this release reads
 GROUP = "lava_esr"
 MAX_FILE_VALUES = 1 << 26
 MAX_LAYERS = 256
-MAX_PADDING = 127
 
 # What NetX gives a dense layer that has no neuron: a voltage that sums the input and hardly ever fires.
 _ACCUMULATOR = Cuba(threshold=(1 << 17) - 1, current_decay=0, voltage_decay=4096)
@@ -45,7 +55,9 @@ def read_integers(group: h5py.Group, key: str) -> Integers:
     if dataset.size > MAX_FILE_VALUES or dataset.external or dataset.is_virtual:
         raise ModelError(f"{key} must hold at most {MAX_FILE_VALUES:,} values, inside the file")
     values = np.asarray(dataset[()])
-    if values.dtype.kind not in "biuf" or not np.all((np.abs(values) < 1 << 24) & (values == values // 1)):
+    if values.dtype.kind not in "biuf" or not np.all(
+        (np.abs(values) < VALUE_LIMIT) & (values == values // 1)
+    ):
         raise ModelError(f"{key} holds values that are not 24-bit integers; export quantised values")
     return values.astype(np.int32)
 
@@ -66,17 +78,29 @@ def _shape(group: h5py.Group) -> Shape:
     return channels, height, width
 
 
-def _neuron(group: h5py.Group) -> Cuba:
-    if (kind := _text(group, "type")) not in ("CUBA", "LOIHI"):
-        raise ModelError(f"its neurons are {kind}; only CUBA neurons are supported")
-    for key, what in (("gradedSpike", "graded spikes"), ("weight_exp", "batch-norm exponent")):
-        if key in group and read_integers(group, key).any():
-            raise ModelError(f"NetX would ignore its {what}; train without")
-    values = [np.unique(read_integers(group, key)) for key in ("vThMant", "iDecay", "vDecay")]
-    if any(len(value) != 1 for value in values):
-        raise ModelError("its neurons differ in threshold or decay; train with shared_param=True")
-    neuron = Cuba(*(int(value[0]) for value in values))
-    if fault := neuron_fault(neuron):
+class Datasets(Mapping[str, Any]):
+    """A group's datasets as text or checked integers, each read only when it is asked for."""
+
+    def __init__(self, group: h5py.Group) -> None:
+        self._group = group
+
+    def __getitem__(self, key: str) -> Any:
+        is_text = h5py.check_string_dtype(self._group[key].dtype)
+        return _text(self._group, key) if is_text else read_integers(self._group, key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._group)
+
+    def __len__(self) -> int:
+        return len(self._group)
+
+
+def _neuron(group: h5py.Group, layer_type: str) -> Neuron:
+    if (name := _text(group, "type")) not in NEURONS or layer_type not in NEURONS[name].layer_types:
+        known = ", ".join(known for known, kind in NEURONS.items() if layer_type in kind.layer_types)
+        raise ModelError(f"its neurons are {name}; such a layer may have only {known}")
+    neuron = NEURONS[name].from_netx(Datasets(group))
+    if fault := neuron.fault():
         raise ModelError(fault)
     return neuron
 
@@ -100,12 +124,12 @@ def _layer(group: h5py.Group, kind: str) -> Layer:
         cause = "NetX would ignore its delays" if kind == "conv" else "delays are not supported"
         raise ModelError(f"{cause}; train without")
     if kind == "input":
-        return Input(_neuron(group["neuron"]))
+        return Input(_neuron(group["neuron"], kind))
     bias = read_integers(group, "bias").reshape(_shape(group)[0], 1, 1) if "bias" in group else None
     if kind == "conv":
         geometry = _pair(group, "padding", 0), _pair(group, "stride", 1)
-        return Conv(_plain_kernel(group), _neuron(group["neuron"]), *geometry, bias)
-    neuron = _neuron(group["neuron"]) if "neuron" in group else _ACCUMULATOR
+        return Conv(_plain_kernel(group), _neuron(group["neuron"], kind), *geometry, bias)
+    neuron = _neuron(group["neuron"], kind) if "neuron" in group else _ACCUMULATOR
     weight = read_integers(group, "weight").reshape(np.prod(_shape(group)), -1)
     if not (weight.any() and WEIGHT_RANGE[0] <= weight.min() <= weight.max() <= WEIGHT_RANGE[1]):
         raise ModelError("NetX would clip its weights to -256 to 254, or fail as all are zero; quantise them")
@@ -141,19 +165,16 @@ def read_layers(file: h5py.File, input_bits: int) -> Network:
             raise ModelError(f"layer {index} ({kind}): {error}") from error
     if not layers:
         raise ModelError("it has no layer with neurons")
-    return Network(input_shape, tuple(layers), input_bits)
+    network = Network(input_shape, tuple(layers), input_bits)
+    network.check()
+    return network
 
 
 def _fields(layer: Layer, shape: Shape) -> dict[str, Any]:
-    neuron = layer.neuron
     fields: dict[str, Any] = {
         "shape": shape[:1] if isinstance(layer, Dense) else shape,
-        "neuron/type": "CUBA",
-        "neuron/vThMant": neuron.threshold,
-        "neuron/iDecay": neuron.current_decay,
-        "neuron/vDecay": neuron.voltage_decay,
-        "neuron/refDelay": 1,
-        "neuron/gradedSpike": False,
+        "neuron/type": layer.neuron.netx_types[0],
+        **{f"neuron/{key}": value for key, value in layer.neuron.netx_fields().items()},
     }
     if layer.bias is not None:
         if isinstance(layer, Input) or layer.bias.size != shape[0]:
@@ -176,7 +197,7 @@ def write_layers(file: h5py.File, network: Network) -> None:
     for layer, shape in zip(network.layers, shapes[1:], strict=True):
         if isinstance(layer, Dense) and len(entries[-1][1]["shape"]) == 3:
             entries.append(("flatten", {}))
-        entries.append((type(layer).__name__.lower(), _fields(layer, shape)))
+        entries.append((layer.netx_type, _fields(layer, shape)))
     for index, (kind, fields) in enumerate(entries):
         group = file.create_group(f"layer/{index}")
         group["type"] = np.array([kind], "S10")
@@ -185,6 +206,7 @@ def write_layers(file: h5py.File, network: Network) -> None:
 
 
 def model_group(file: h5py.File) -> h5py.Group:
+    """The group with a model's settings, if this release can read it."""
     if GROUP not in file:
         raise ModelError("it is a NetX network, but has no decoder; give a model from `lava-esr train`")
     if (version := int(file[GROUP].attrs["format_version"])) > FORMAT_VERSION:
@@ -193,7 +215,18 @@ def model_group(file: h5py.File) -> h5py.Group:
 
 
 def load_network(path: PathLike) -> Network:
-    """Any NetX chain of CUBA layers, at the size in its file. One that is not ours takes binary input."""
+    """Open any NetX chain of CUBA layers, at the size in its file.
+
+    Args:
+        path: A file from lava-dl's `export_hdf5`, which then takes binary input, or one of our models.
+
+    Raises:
+        ModelError: The file is missing or damaged, or has a layer that we cannot run as stock NetX would.
+
+    Example:
+        >>> network = load_network("their-network.net")
+        >>> network.shapes  # of the input, then of each layer's output
+    """
     with open_netx(path) as file:
         return read_layers(file, int(model_group(file).attrs["input_bits"]) if GROUP in file else 1)
 

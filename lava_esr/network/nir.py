@@ -12,14 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from lava_esr.decoders.readout import Readout
-from lava_esr.errors import needs_extra
+from lava_esr.errors import ModelError, needs_extra
 from lava_esr.events.array import Size
 from lava_esr.files import PathLike, atomic_output
-from lava_esr.models import ModelLike, load
+from lava_esr.models import ModelLike, load, model_settings
 from lava_esr.network.layers import Conv, Shape
-from lava_esr.network.model import Model
-from lava_esr.network.neurons import DECAY_ONE, STATE_SHIFT, Cuba
+from lava_esr.network.neurons import DECAY_ONE, STATE_SHIFT, Cuba, Neuron
 
 with needs_extra("nir"):
     import nir
@@ -33,7 +31,9 @@ def _synapses(conv: Conv, source: Shape) -> Any:
     return nir.Conv2d(source[1:], weight, conv.stride, conv.padding, dilation=(1, 1), groups=1, bias=bias)
 
 
-def _neurons(neuron: Cuba, shape: Shape) -> Any:
+def _neurons(neuron: Neuron, shape: Shape) -> Any:
+    if not isinstance(neuron, Cuba):
+        raise ModelError(f"NIR has no {neuron.netx_types[0]} neuron; export the model as NetX")
     current, voltage = neuron.current_decay / DECAY_ONE, neuron.voltage_decay / DECAY_ONE
     constants = {
         "tau_syn": DT_S / current,
@@ -47,33 +47,28 @@ def _neurons(neuron: Cuba, shape: Shape) -> Any:
     return nir.CubaLIF(**{name: np.full(shape, value, np.float32) for name, value in constants.items()})
 
 
-def _metadata(model: Model) -> dict[str, Any]:
-    """What the host needs to make the input and to decode the output."""
-    metadata = {
-        name: getattr(model, name) for name in ("name", "scale", "step_us", "lookahead_steps", "input_bits")
-    }
-    for name, value in vars(model.design).items():
-        metadata |= vars(value) if isinstance(value, Readout) else {name: value}
-    return metadata | {
-        "format_version": FORMAT_VERSION,
-        "dt_s": DT_S,
-        "decoder": type(model.design).__name__.lower(),
-    }
-
-
 def to_nir(model: ModelLike, size: Size) -> Any:
-    """The model's network as a `nir.NIRGraph`. With no delays, it answers a step a layer earlier."""
+    """The model's network as a `nir.NIRGraph`. With no delays, it answers a step a layer earlier.
+
+    Args:
+        model: A shipped model's name, a file or a `Model`.
+        size: The sensor's (width, height).
+
+    Raises:
+        ModelError: The model is faulty, or its neurons are not CUBA.
+    """
     model = load(model)
     shapes = model.network(size).shapes
     nodes = {"input": nir.Input(np.array(shapes[0]))}
     for index, layer in enumerate(model.layers):
         nodes[f"conv{index + 1}"] = _synapses(layer, shapes[index])
         nodes[f"neurons{index + 1}"] = _neurons(layer.neuron, shapes[index + 1])
+    metadata = model_settings(model) | {"format_version": FORMAT_VERSION, "dt_s": DT_S}
     nodes["output"] = nir.Output(np.array(shapes[-1]))
-    return nir.NIRGraph(nodes, list(pairwise(nodes)), metadata=_metadata(model))
+    return nir.NIRGraph(nodes, list(pairwise(nodes)), metadata=metadata)
 
 
 def export_nir(model: ModelLike, path: PathLike, size: Size, force: bool = False) -> None:
-    """Write a model as NIR for one sensor size."""
+    """Write `to_nir(model, size)` to `path`. Without `force`, a file that exists raises `OutputError`."""
     with atomic_output(path, force=force) as temporary:
         nir.write(Path(temporary), to_nir(model, size))

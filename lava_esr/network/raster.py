@@ -1,4 +1,4 @@
-"""Spikes over a run of steps, packed into bits: what back ends take and give.
+"""Spikes and counts over a run of steps, packed into words: what CUBA layers take and give.
 
 A raster is a uint16 array of (rows, steps, words, pitch). Rows come first because kernels take a row at a
 time through many steps. The pitch is the width rounded up to whole vectors, and is zero beyond the width.
@@ -12,15 +12,17 @@ Dense arrays, for people and for Lava, are (steps, channels, height, width).
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from lava_esr.errors import InputError
 from lava_esr.native.simd import count_bits, kernel
-from lava_esr.network.layers import Shape
 
 WORD_BITS = 16
+WORD_COUNTS = 2
 PITCH_WORDS = 32
 
 Raster = NDArray[np.uint16]
+Shape = tuple[int, int, int]  # channels, height, width
 
 
 def raster_shape(shape: Shape, steps: int, channels_per_word: int = WORD_BITS) -> tuple[int, int, int, int]:
@@ -29,7 +31,7 @@ def raster_shape(shape: Shape, steps: int, channels_per_word: int = WORD_BITS) -
 
 
 def no_counts(shape: Shape, steps: int) -> Raster:
-    return np.zeros(raster_shape(shape, steps, 2), np.uint16)
+    return np.zeros(raster_shape(shape, steps, WORD_COUNTS), np.uint16)
 
 
 @kernel
@@ -38,6 +40,43 @@ def count_spikes(spikes: Raster) -> int:
     for four_words in spikes.reshape(-1).view(np.int64):
         total += count_bits(four_words)
     return total
+
+
+def is_shape(shape: Any) -> bool:
+    """Whether this is three positive integers."""
+    return isinstance(shape, tuple | list) and [is_within(side, 1, 1 << 31) for side in shape] == [True] * 3
+
+
+def is_within(value: Any, least: int, most: int) -> bool:
+    """Whether this is an integer from `least` to `most`."""
+    return isinstance(value, int | np.integer) and bool(least <= value <= most)
+
+
+def check_dense(dense: ArrayLike, least: int, most: int) -> NDArray[Any]:
+    """Refuse anything but whole numbers in a range, as (steps, channels, height, width)."""
+    dense = np.asarray(dense)
+    if dense.ndim != 4 or dense.dtype.kind not in "biuf" or 0 in dense.shape[1:]:
+        raise InputError(
+            f"expected numbers as (steps, channels, height, width), not {dense.dtype} of shape {dense.shape}"
+        )
+    in_range = dense.size == 0 or least <= float(dense.min()) <= float(dense.max()) <= most
+    if not in_range or (dense.dtype.kind == "f" and (dense % 1).any()):
+        raise InputError(f"the values must be whole numbers from {least} to {most}; round or clip them")
+    return dense
+
+
+def check_raster(raster: Any, shape: Shape, channels_per_word: int) -> Raster:
+    """Refuse an array that is not laid out as a raster for `shape`, and give it as kernels need it."""
+    is_raster = isinstance(raster, np.ndarray) and raster.ndim == 4 and raster.dtype == np.uint16
+    if not (
+        is_raster
+        and is_shape(shape)
+        and raster.shape == raster_shape(shape, raster.shape[1], channels_per_word)
+        and not raster[..., shape[2] :].any()
+    ):
+        kind = "spikes" if channels_per_word == WORD_BITS else "counts"
+        raise InputError(f"this is no raster of {kind} for shape {shape}; use pack_{kind}")
+    return np.require(raster, requirements=["C", "W", "A", "E"])
 
 
 def _fields(dense: NDArray[Any], channels_per_word: int) -> NDArray[np.uint8]:
@@ -57,17 +96,48 @@ def _dense(fields: NDArray[np.uint8], shape: Shape) -> NDArray[np.uint8]:
     return dense[:, : shape[0], :, : shape[2]]
 
 
-def pack_counts(dense: NDArray[Any]) -> Raster:
-    return _fields(dense, 2).view(np.uint16)[..., 0]
+def pack_counts(dense: ArrayLike) -> Raster:
+    """Pack the input of a CUBA network, for `Backend.run`.
+
+    Args:
+        dense: Counts from 0 to 255, or booleans, as (steps, channels, height, width).
+
+    Raises:
+        InputError: The array has another shape or other values.
+    """
+    return _fields(check_dense(dense, 0, 255), WORD_COUNTS).view(np.uint16)[..., 0]
 
 
-def pack_spikes(dense: NDArray[Any]) -> Raster:
-    return np.packbits(_fields(dense, WORD_BITS), axis=-1, bitorder="little").view(np.uint16)[..., 0]
+def pack_spikes(dense: ArrayLike) -> Raster:
+    """Pack the output of a CUBA layer, as a back end gives it.
+
+    Args:
+        dense: Zeros and ones as (steps, channels, height, width).
+
+    Raises:
+        InputError: The array has another shape or other values.
+    """
+    fields = _fields(check_dense(dense, 0, 1), WORD_BITS)
+    return np.packbits(fields, axis=-1, bitorder="little").view(np.uint16)[..., 0]
 
 
 def unpack_counts(raster: Raster, shape: Shape) -> NDArray[np.uint8]:
-    return _dense(raster[..., None].view(np.uint8), shape)
+    """Undo `pack_counts`. The arguments, result and errors are as for `unpack_spikes`."""
+    return _dense(check_raster(raster, shape, WORD_COUNTS)[..., None].view(np.uint8), shape)
 
 
 def unpack_spikes(raster: Raster, shape: Shape) -> NDArray[np.uint8]:
-    return _dense(np.unpackbits(raster[..., None].view(np.uint8), axis=-1, bitorder="little"), shape)
+    """Undo `pack_spikes`.
+
+    Args:
+        raster: What a back end gave.
+        shape: The layer's (channels, height, width), such as `network.shapes[-1]`.
+
+    Returns:
+        A uint8 array of (steps, channels, height, width).
+
+    Raises:
+        InputError: The raster is not one for `shape`.
+    """
+    fields = check_raster(raster, shape, WORD_BITS)[..., None].view(np.uint8)
+    return _dense(np.unpackbits(fields, axis=-1, bitorder="little"), shape)

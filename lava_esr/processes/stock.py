@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.backends.base import Backend
+from lava_esr.errors import InputError
 from lava_esr.lava_import import importing_lava
-from lava_esr.network.layers import Input, Layer, Network, Shape
+from lava_esr.network.layers import Input, Layer, Network, Shape, is_biased
+from lava_esr.network.messages import GRADED_BITS, TICK, VALUE, CountFormat, MessageFormat, Messages
 from lava_esr.network.netx import save_network
-from lava_esr.network.raster import Raster, pack_spikes, raster_shape, unpack_counts
-
-COUNT_BITS = 16
 
 
 def import_netx() -> Any:
@@ -24,9 +23,9 @@ def import_netx() -> Any:
     return netx
 
 
-def message_bits(network: Network) -> int:
-    """Lava's width for the network's input, where 0 means plain spikes."""
-    return COUNT_BITS if network.input_bits > 1 else 0
+def message_bits(messages: MessageFormat) -> int:
+    """Lava's width for a kind of message, where 0 means plain spikes."""
+    return GRADED_BITS if messages.bits > 1 else 0
 
 
 def _storable(layer: Layer, shape: Shape) -> Layer:
@@ -43,7 +42,7 @@ def load_netx(network: Network) -> Any:
     stored = tuple(map(_storable, network.layers, shapes))
     file: Any = io.BytesIO()
     save_network(dataclasses.replace(network, layers=stored), file)
-    net = import_netx().hdf5.Network(file, input_message_bits=message_bits(network))
+    net = import_netx().hdf5.Network(file, input_message_bits=message_bits(network.formats[0]))
     for block, layer, kept, shape in zip(net.layers, network.layers, stored, shapes, strict=True):
         if layer.bias is not None and kept.bias is None:
             block.neuron.bias_mant.init = to_lava(np.broadcast_to(layer.bias, shape), block.shape)
@@ -55,20 +54,20 @@ def to_lava(step: NDArray[Any], port_shape: tuple[int, ...]) -> NDArray[Any]:
     return step.reshape(-1) if len(port_shape) == 1 else step.T
 
 
-def run_steps(
-    counts: Raster,
-    network: Network,
-    send: Callable[[NDArray[np.uint8]], None],
+def run_ticks(
+    given: Messages,
+    formats: list[MessageFormat],
+    send: Callable[[NDArray[Any]], None],
     receivers: Sequence[Callable[[], NDArray[Any]]],
-) -> list[Raster]:
-    """Send each step of `counts` as (channels, height, width), and gather the spikes of the last layers."""
-    shapes = network.shapes[-len(receivers) :]
-    rasters = [np.empty(raster_shape(shape, counts.shape[1]), np.uint16) for shape in shapes]
-    for step in range(counts.shape[1]):
-        send(unpack_counts(counts[:, step : step + 1], network.input_shape)[0])
-        for raster, receive, shape in zip(rasters, receivers, shapes, strict=True):
-            raster[:, step : step + 1] = pack_spikes(receive().T.reshape(1, *shape))
-    return rasters
+) -> list[Messages]:
+    """Send each tick of the input as (channels, height, width), and gather the last layers' messages."""
+    source, outputs = formats[0], formats[-len(receivers) :]
+    received: list[list[Messages]] = [[] for _ in receivers]
+    for tick in range(source.ticks(given)):
+        send(source.unpack(source.during(given, tick, tick + 1))[0])
+        for ticks, receive, output in zip(received, receivers, outputs, strict=True):
+            ticks.append(output.pack(receive().T.reshape(1, *output.shape)))
+    return [output.concatenate(ticks) for output, ticks in zip(outputs, received, strict=True)]
 
 
 class OpaqueBackend(Backend):
@@ -76,14 +75,22 @@ class OpaqueBackend(Backend):
 
     def __init__(self, network: Network) -> None:
         super().__init__(network)
-        self._silent_steps = self.settling_steps or 0
+        self.note_start()
 
-    def note(self, counts: Raster) -> None:
-        """Check and count the steps that are about to run."""
-        self.check(counts)
-        busy, steps = np.flatnonzero(counts.any(axis=(0, 2, 3))), counts.shape[1]
-        self._silent_steps = steps - 1 - int(busy[-1]) if len(busy) else self._silent_steps + steps
+    def note_start(self) -> None:
+        """A new network is at rest, unless a bias sets it going."""
+        self._silent_ticks = 0 if any(map(is_biased, self.network.layers)) else self.settling_ticks or 0
+
+    def note(self, given: Messages) -> None:
+        """Check and count the ticks that are about to run."""
+        source = self.formats[0]
+        listed = source.to_list(self.check(given))
+        if isinstance(source, CountFormat) and listed[:, VALUE].max(initial=0) > self.network.max_count:
+            raise InputError(f"the network takes counts up to {self.network.max_count}; clip the input")
+        if len(listed):
+            self._silent_ticks = -1 - int(listed[:, TICK].max())
+        self._silent_ticks += source.ticks(given)
 
     @property
     def at_rest(self) -> bool:
-        return self.settling_steps is not None and self._silent_steps >= self.settling_steps
+        return self.settling_ticks is not None and self._silent_ticks >= self.settling_ticks

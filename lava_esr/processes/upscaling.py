@@ -10,9 +10,9 @@ from lava_esr.events.array import Size, concatenate
 from lava_esr.lava_import import importing_lava
 from lava_esr.models import ModelLike, load
 from lava_esr.network import Network
-from lava_esr.network.raster import Raster
+from lava_esr.network.messages import Messages
 from lava_esr.processes.packets import END_US, PACKETS_IN, PACKETS_OUT, SHAPE, EventPacket, messages, send_all
-from lava_esr.processes.stock import OpaqueBackend, load_netx, run_steps
+from lava_esr.processes.stock import OpaqueBackend, load_netx, run_ticks
 from lava_esr.upscaler import Upscaler
 from netx_models import DEFAULT
 
@@ -40,7 +40,10 @@ def _upscale_packets(upscaler: Upscaler, packets: Iterable[EventPacket]) -> Iter
 
 
 class FusedUpscaler(AbstractProcess):
-    """Encoder, network and decoder in one worker, on the `cpu` engine."""
+    """Encoder, network and decoder in one worker, on the `cpu` engine.
+
+    `size`, `model` and `threads` are as for `Upscaler`. A faulty model raises `ModelError`.
+    """
 
     def __init__(self, size: Size, model: ModelLike = DEFAULT, threads: int | None = None) -> None:
         super().__init__(size=size, model=load(model), threads=threads)
@@ -63,6 +66,8 @@ class NetxUpscaler(AbstractProcess):
 
     They are one Process because the decoder places the very events that the encoder counted. The network
     needs the tag "fixed_pt" and `RunContinuous`, which `run_graph` gives.
+
+    `size` and `model` are as for `Upscaler`. A faulty model raises `ModelError`.
     """
 
     def __init__(self, size: Size, model: ModelLike = DEFAULT) -> None:
@@ -79,9 +84,9 @@ class _PortBackend(OpaqueBackend):
         super().__init__(network)
         self._counts, self._spikes = counts, spikes
 
-    def run(self, counts: Raster) -> Raster:
-        self.note(counts)
-        return run_steps(counts, self.network, lambda step: self._counts.send(step.T), [self._spikes.recv])[0]
+    def run(self, given: Messages) -> Messages:
+        self.note(given)
+        return run_ticks(given, self.formats, lambda tick: self._counts.send(tick.T), [self._spikes.recv])[0]
 
 
 @implements(proc=NetxUpscaler, protocol=AsyncProtocol)

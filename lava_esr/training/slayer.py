@@ -1,6 +1,7 @@
 """Integer layers as lava-dl's own CUBA blocks, and back."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ import torch
 from lava_esr.errors import ModelError
 from lava_esr.lava_import import importing_lava
 from lava_esr.network.layers import Conv
-from lava_esr.network.limits import WEIGHT_RANGE, max_input_sum
+from lava_esr.network.limits import WEIGHT_RANGE
 from lava_esr.network.neurons import DECAY_ONE, Cuba
 
 with importing_lava("train"):
@@ -59,7 +60,10 @@ def keep_in_range(block: slayer.block.cuba.Conv, max_count: int) -> None:
     """Shrink weights, where needed, so that no input can overflow Loihi."""
     weight = block.synapse.weight.data.clamp_(*(limit / WEIGHT_SCALE for limit in WEIGHT_RANGE))
     # Rounding can add one to each weight.
-    most = max(1, max_input_sum(to_layer(block).neuron) // max_count - weight[0].numel()) / WEIGHT_SCALE
+    most = (
+        max(1, cast(Cuba, to_layer(block).neuron).max_input_sum // max_count - weight[0].numel())
+        / WEIGHT_SCALE
+    )
     for side in (weight > 0, weight < 0):
         total = (weight * side).sum((1, 2, 3, 4), keepdim=True).abs()
         weight.mul_(torch.where(side & (total > most), most / total, 1))

@@ -9,7 +9,6 @@ import pytest
 from lava_esr.backends import cuda
 from lava_esr.backends.cpu import CpuBackend
 from lava_esr.backends.cuda import cuba_kernel as cuda_kernels
-from lava_esr.backends.cuda.decoding import DeviceReadout
 from lava_esr.errors import BackendError
 from lava_esr.events.array import Recording, concatenate
 from lava_esr.models import load
@@ -40,7 +39,7 @@ def agree(network, runs, density=0.1):
 
 def spikes():
     random = np.random.default_rng(0)
-    cuda.MAX_RUN_STEPS = 3
+    cuda.MAX_RUN_TICKS = 3
     agree(model_of((5, 20)).network((70, 2)), (1, 4))
     agree(strided_network(random), (5,))
     picture = Input(Cuba(25, 4096, 1024), random.integers(0, 70, (3, 2, 5), dtype=np.int32))
@@ -90,7 +89,7 @@ def megapixel():
 
 
 def refuses():
-    with pytest.raises(BackendError, match=r"no NVIDIA GPU.*--backend cpu"):
+    with pytest.raises(BackendError, match=r"no NVIDIA GPU.*backend=.cpu"):
         upscale(random_recording(), model_of(), "cuda")
 
 
@@ -112,14 +111,11 @@ def compiles():
     network, random = model_of((16, 16)).network((1280, 8)), np.random.default_rng(0)
     for index, other in ((0, network), (1, network), (2, strided_network(random))):
         layer = cuda.CudaCubaLayer(
-            other.convs[index], other.shapes[index], 1, torch.device("cpu"), counts=index == 0, pack=index > 0
+            other.convs[index], other.formats[index], 1, torch.device("cpu"), last=index > 0
         )
         out = torch.empty((1, 8, 32), dtype=torch.int16 if index else torch.int8)
         compiled = compile_for_h100(cuda_kernels.run_layer, layer.arguments(out), layer.constants)
         assert compiled.asm["cubin"] and "s32.s8.s8" in compiled.asm["ptx"]
-    readout = DeviceReadout(load("general").design.readout, (32, 1, 1280), 1000, torch.device("cpu"))
-    arguments = [*(np.empty(0, kind) for kind in ("i2", "i8", "i8", "i4", "i4")), 0]
-    assert compile_for_h100(cuda_kernels.add_taps, arguments, readout.constants).asm["cubin"]
 
 
 if __name__ == "__main__":

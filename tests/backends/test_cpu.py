@@ -100,7 +100,7 @@ def test_it_comes_to_rest_only_when_every_state_is_zero():
     backend, counts[0, 1, 3, 6] = CpuBackend(network), 7
     assert backend.at_rest
     backend.run(pack_counts(counts))
-    for _ in range(network.settling_steps()):
+    for _ in range(network.settling_ticks()):
         if backend.at_rest:
             break
         backend.run(no_counts(network.input_shape, 1))

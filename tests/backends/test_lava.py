@@ -142,7 +142,7 @@ def test_it_is_at_rest_after_enough_silence_and_not_before():
     with open_backend("lava", network) as lava:
         assert lava.at_rest
         lava.run(pack_counts(counts))
-        assert lava.run(no_counts(network.input_shape, network.settling_steps() - 2)).any()
+        assert lava.run(no_counts(network.input_shape, network.settling_ticks() - 2)).any()
         assert not lava.at_rest
         lava.run(no_counts(network.input_shape, 1))
         assert lava.at_rest

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from lava_esr.backends import tiled
 from lava_esr.backends.cpu import CpuBackend
-from lava_esr.backends.tiled import TiledBackend, halo
+from lava_esr.backends.tiled import TiledBackend, tile_axes
 from lava_esr.errors import BackendError, InputError, ModelError
 from lava_esr.network import Network
 from lava_esr.upscaler import Upscaler, upscale
@@ -37,8 +37,10 @@ def test_tiles_give_the_spikes_of_the_whole(width, height, tile_width, tile_heig
 
 @pytest.mark.parametrize("narrower", [(2, 2), (3, 1)])
 def test_the_halo_is_no_wider_than_needed(monkeypatch, narrower):
-    assert halo(network_of((30, 20), np.random.default_rng(0))) == (3, 2)
-    monkeypatch.setattr(tiled, "halo", lambda network: narrower)
+    axes = tile_axes(network_of((30, 20), np.random.default_rng(0)))
+    assert [axis.halo for axis in axes] == [3, 2]
+    axes = [axis._replace(halo=halo) for axis, halo in zip(axes, narrower, strict=True)]
+    monkeypatch.setattr(tiled, "tile_axes", lambda network: axes)
     assert not agrees((30, 20), (12, 9))
 
 
@@ -57,7 +59,7 @@ def test_what_cannot_be_tiled_is_refused():
         TiledBackend(network, (4, 40))
     with pytest.raises(InputError, match="larger tiles"):
         TiledBackend(network, (5, 5))
-    with pytest.raises(ModelError, match="layer 1"):
+    with pytest.raises(ModelError, match="layer 3"):
         TiledBackend(strided_network(np.random.default_rng(0)), (8, 8))
     by_row = replace(network.layers[1], bias=np.ones((5, 400, 1), np.int32))
     with pytest.raises(ModelError, match="layer 2"):

@@ -7,7 +7,6 @@ import pytest
 
 from lava_esr import upscale
 from lava_esr.backends.cpu import CpuBackend
-from lava_esr.decoders.decoding import make_decoder
 from lava_esr.events.array import make_events
 from lava_esr.network.encoding import encode
 from lava_esr.network.raster import pack_spikes, unpack_counts, unpack_spikes
@@ -75,7 +74,7 @@ def test_a_direct_spike_takes_its_pixels_time_or_the_start_of_the_step():
         1, 0, 0, 1
     ] = 1
     events = make_events([7100, 7200, 7300, 8500], [2, 2, 2, 1], [1, 1, 1, 0], [0, 1, 1, 1])
-    finer = make_decoder(random_model("direct"), (3, 2)).decode(events, pack_spikes(spikes), 7)
+    finer = random_model("direct").decoder((3, 2)).decode(events, pack_spikes(spikes), 7)
     assert finer.tolist() == [
         (7000, 1, 1, 0),
         (7100, 5, 2, 0),

@@ -1,26 +1,53 @@
 """The `cpu` back end: Lava's fixed-point arithmetic, bit for bit, on vector instructions and threads."""
 
 import logging
-from typing import Any
+from typing import Any, Protocol
 
-import numpy as np
 from numba.core import event
 
 from lava_esr.backends.base import Backend
 from lava_esr.backends.cpu.cuba import CpuCubaLayer
-from lava_esr.backends.cpu.cuba_kernels import run_layer
 from lava_esr.native.threads import thread_count
-from lava_esr.network.layers import Network
-from lava_esr.network.raster import Raster
+from lava_esr.network.layers import Conv, Integers, Network, Shape
+from lava_esr.network.messages import MessageFormat, Messages
+from lava_esr.network.neurons import Cuba, Neuron
+
+
+class CpuLayer(Protocol):
+    """One layer with its state. With `probe`, it keeps whatever `state` needs, even if that is slower."""
+
+    shape: Shape
+
+    def __init__(self, conv: Conv, source: MessageFormat, *, threads: int, probe: bool) -> None: ...
+
+    def run(self, given: Messages) -> Messages:
+        """The output of the same ticks, valid until the next call. The last tick's input waits for it."""
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether silent ticks would change nothing."""
+
+    def state(self) -> tuple[Integers, Integers]:
+        """The neurons' two variables, each (channels, height, width)."""
+
+
+LAYERS: dict[type[Neuron], type[CpuLayer]] = {Cuba: CpuCubaLayer}
 
 
 class _CompileNotice(event.Listener):
     """Explains the wait when numba finds no compiled engine on disk."""
 
+    _given = False
+
     def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"] is run_layer:
+        dispatcher = started.data["dispatcher"]
+        if not self._given and dispatcher.py_func.__module__.startswith(__name__):
+            self._given = True
+            how_often = (
+                "only this once" if dispatcher.stats.cache_path else "set NUMBA_CACHE_DIR to keep them"
+            )
             logging.getLogger("compiler").warning(
-                "lava-esr is compiling its kernels for this machine, only this once"
+                f"lava-esr is compiling its kernels for this machine, {how_often}"
             )
 
     def on_end(self, ended: Any) -> None:
@@ -31,24 +58,44 @@ event.register("numba:compile", _CompileNotice())
 
 
 class CpuBackend(Backend):
+    """Runs a network on this machine's cores.
+
+    Args:
+        network: What to run.
+        threads: The most to use; by default, one for each core.
+        probe: Keep every variable that `layers[i].state()` gives. Without it, a CUBA current that lasts only
+            one tick reads as zero.
+
+    Raises:
+        ModelError: The network is faulty or too large.
+        InputError: `threads` is no positive integer.
+    """
+
     def __init__(self, network: Network, threads: int | None = None, probe: bool = False) -> None:
         super().__init__(network)
-        self.layers = [
-            CpuCubaLayer(conv, source, counts=index == 0, threads=thread_count(threads), probe=probe)
-            for index, (conv, source) in enumerate(zip(network.convs, network.shapes, strict=False))
-        ]
+        self._threads = thread_count(threads)
+        self._probe = probe
+        self.restart()
 
-    def run_layers(self, counts: Raster) -> list[Raster]:
-        """Like `run`, but gives the spikes of every layer."""
-        self.check(counts)
-        rasters = [np.ascontiguousarray(counts)]
-        for layer in self.layers:
-            rasters.append(layer.run(rasters[-1]))
-        return rasters[1:]
+    def restart(self) -> None:
+        with self.lock:
+            self.layers = [
+                LAYERS[type(conv.neuron)](conv, source, threads=self._threads, probe=self._probe)
+                for conv, source in zip(self.network.convs, self.formats, strict=False)
+            ]
 
-    def run(self, counts: Raster) -> Raster:
-        return self.run_layers(counts)[-1]
+    def run_layers(self, given: Messages) -> list[Messages]:
+        """Like `run`, but gives the messages of every layer."""
+        messages = [self.check(given)]
+        with self.lock:
+            for layer in self.layers:
+                messages.append(layer.run(messages[-1]))
+        return messages[1:]
+
+    def run(self, given: Messages) -> Messages:
+        return self.run_layers(given)[-1]
 
     @property
     def at_rest(self) -> bool:
-        return self.settling_steps is not None and all(layer.at_rest for layer in self.layers)
+        with self.lock:
+            return self.settling_ticks is not None and all(layer.at_rest for layer in self.layers)

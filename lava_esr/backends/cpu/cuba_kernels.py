@@ -71,8 +71,8 @@ class CubaNeurons(NamedTuple):
     threshold: int
     current_keep: int
     voltage_keep: int
-    instant_current: bool
-    fires_without_input: bool  # a neuron may fire with no input
+    instant_current: bool  # the current lasts one step, so `_run_instant` applies
+    fires_without_input: bool  # through its bias
 
 
 class CubaScratch(NamedTuple):

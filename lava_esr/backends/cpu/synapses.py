@@ -84,7 +84,9 @@ def make_synapses(conv: Conv, source: Shape, width: int, counts: bool) -> Synaps
     margin = table.shape[4] - 1
     first_pixel, phase = np.divmod(np.arange(source[2], dtype=np.int32) + conv.padding[1], conv.stride[1])
     row_pixels = -(-(margin + max(width, int(first_pixel[-1]) + 1)) // BLOCK_PIXELS) * BLOCK_PIXELS
-    return Synapses(weights, first_pixel, phase, margin, row_pixels, conv.stride[0], conv.padding[0])
+    return Synapses(
+        weights, first_pixel, phase, margin, row_pixels, int(conv.stride[0]), int(conv.padding[0])
+    )
 
 
 def make_inbox(synapses: Synapses, slots: int) -> Inbox:

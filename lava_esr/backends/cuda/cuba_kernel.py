@@ -1,6 +1,6 @@
-"""The kernels of the `cuda` back end: one layer through a run of steps, and a readout's filter.
+"""The kernel that takes a layer of CUBA neurons through a run of steps on the GPU.
 
-In a layer, a program owns a stretch of one row by 16 output channels, and keeps their state in registers
+A program owns a stretch of one row by 16 output channels, and keeps their state in registers
 through the run. Each step's synapses are an 8-bit matrix product on the tensor cores, which is exact. Between
 layers a spike is a byte, with channels last and the next layer's padding around it, so that no load needs a
 mask or a shift.
@@ -106,33 +106,3 @@ def run_layer(
         out += out_step
     tl.store(state + neuron, u, on_sensor)
     tl.store(voltages + neuron, v, on_sensor)
-
-
-@triton.jit(do_not_specialize=["count"])
-def add_taps(
-    spikes,  # int16 raster words
-    newest,  # int64 (count): where each event's pixel has its first word, at the step that decodes it
-    polarities,  # int64 (count)
-    table,  # int32 (polarities, WINDOW, 2 * WORDS, 256, WIDTH): the sums for each value of a byte of spikes
-    sums,  # int32 (WIDTH, count)
-    count,
-    WINDOW: tl.constexpr,
-    WORDS: tl.constexpr,
-    PITCH: tl.constexpr,
-    WIDTH: tl.constexpr,
-    EVENTS: tl.constexpr,
-):
-    """A readout's linear filter at `EVENTS` events."""
-    event, lane = tl.program_id(0).to(tl.int64) * EVENTS + tl.arange(0, EVENTS), tl.arange(0, WIDTH)[None, :]
-    given = event < count
-    place = tl.load(newest + event, given, 0)
-    first_byte = tl.load(polarities + event, given, 0) * (WINDOW * 2 * WORDS)
-    total = tl.zeros((EVENTS, WIDTH), tl.int32)
-    for age in range(WINDOW):
-        for word in tl.static_range(WORDS):
-            bits = tl.load(spikes + place + (word - age * WORDS) * PITCH, given, 0).to(tl.int32)
-            for half in tl.static_range(2):
-                byte = bits >> 8 * half & 255
-                row = (first_byte + (age * WORDS + word) * 2 + half) * 256 + byte
-                total += tl.load(table + row[:, None] * WIDTH + lane, (byte != 0)[:, None], 0)
-    tl.store(sums + lane.to(tl.int64) * count + event[:, None], total, given[:, None])

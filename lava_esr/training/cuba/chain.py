@@ -6,7 +6,7 @@ The forward pass is the `cpu` back end itself, so training sees exactly what the
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,8 +16,8 @@ from lava_esr.backends.cpu.cuba import CpuCubaLayer
 from lava_esr.backends.cpu.synapses import LANES, make_inbox, weight_table
 from lava_esr.errors import InputError
 from lava_esr.native.memory import aligned_copy, aligned_empty, aligned_zeros
-from lava_esr.network.layers import Conv, Integers, Shape
-from lava_esr.network.neurons import DECAY_ONE
+from lava_esr.network.layers import Conv, Integers, Network, Shape
+from lava_esr.network.neurons import DECAY_ONE, Cuba
 from lava_esr.network.raster import Raster, count_spikes
 from lava_esr.training.cuba import kernels
 from lava_esr.training.slayer import WEIGHT_SCALE, slayer, to_layer, weight_of
@@ -63,7 +63,8 @@ class FastChain:
         width = neuron.tau_rho * slayer.neuron.cuba.TAU_RHO_MULT
         height = neuron.scale_rho * slayer.neuron.cuba.SCALE_RHO_MULT / (2 * width)
         threshold = (neuron.threshold + neuron.threshold_eps) * neuron.s_scale
-        keeps = (1 - decay / DECAY_ONE for decay in (layer.neuron.voltage_decay, layer.neuron.current_decay))
+        cuba = cast(Cuba, layer.neuron)
+        keeps = (1 - decay / DECAY_ONE for decay in (cuba.voltage_decay, cuba.current_decay))
         return [height, threshold, 1 / (width * neuron.s_scale), *keeps]
 
     @staticmethod
@@ -87,8 +88,8 @@ class _Pass(torch.autograd.Function):
         context: Any, chain: FastChain, shape: Shape, rasters: list[Raster], *weights: torch.Tensor
     ) -> Any:
         steps, layers, voltages = rasters[0].shape[1], [], []
-        for index, conv in enumerate(chain.layers):
-            layer = CpuCubaLayer(conv, shape, counts=index == 0, probe=True)
+        for conv, source in zip(chain.layers, Network(shape, tuple(chain.layers)).formats, strict=False):
+            layer = CpuCubaLayer(conv, source, probe=True)
             shape, words = layer.shape, len(layer.synapses.weights)
             layers.append(layer)
             voltages.append(
