@@ -93,7 +93,7 @@ def test_what_netx_would_drop_is_refused_by_layer(key, value, cause, path):
 @pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
-        ("format_version", 2, "upgrade"),
+        ("format_version", 3, "upgrade"),
         ("scale", 4, "readout"),
         ("step_us", 0, "step_us"),
         ("leak", np.nan, "leak"),

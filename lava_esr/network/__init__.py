@@ -1,8 +1,19 @@
 """Networks as plain integer data, the messages between their layers, and NetX files."""
 
 from lava_esr.network.layers import Conv, Dense, Input, Network
+from lava_esr.network.messages import GradedMessages
 from lava_esr.network.model import Model
 from lava_esr.network.netx import load_network
-from lava_esr.network.neurons import Cuba
+from lava_esr.network.neurons import Cuba, SigmaDelta
 
-__all__ = ["Conv", "Cuba", "Dense", "Input", "Model", "Network", "load_network"]
+__all__ = [
+    "Conv",
+    "Cuba",
+    "Dense",
+    "GradedMessages",
+    "Input",
+    "Model",
+    "Network",
+    "SigmaDelta",
+    "load_network",
+]

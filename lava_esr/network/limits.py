@@ -11,7 +11,9 @@ WEIGHT_RANGE = (-256, 254)
 def _chip_fault(conv: Conv, input_bits: int) -> str | None:
     weight = conv.weight.reshape(len(conv.weight), -1).astype(np.int64)
     if weight.min() < WEIGHT_RANGE[0] or weight.max() > WEIGHT_RANGE[1] or (weight & 1).any():
-        return f"its weights are not all even and within {WEIGHT_RANGE[0]} to {WEIGHT_RANGE[1]}"
+        return (
+            f"its weights are not all even and within {WEIGHT_RANGE[0]} to {WEIGHT_RANGE[1]}; quantise them"
+        )
     return conv.neuron.chip_fault(weight, np.zeros(1) if conv.bias is None else conv.bias, input_bits)
 
 
@@ -20,7 +22,4 @@ def check_chip_ranges(network: Network) -> None:
     network.check()
     for index, (conv, source) in enumerate(zip(network.convs, network.formats, strict=False)):
         if fault := _chip_fault(conv, source.bits):
-            raise ModelError(
-                f"{network.layer_name(index)} does not fit Loihi: {fault}; "
-                "retrain with smaller weights, fewer input bits or a faster current decay"
-            )
+            raise ModelError(f"{network.layer_name(index)} does not fit Loihi: {fault}")

@@ -28,7 +28,7 @@ from lava_esr.network.layers import (
 from lava_esr.network.limits import WEIGHT_RANGE
 from lava_esr.network.neurons import NEURONS, Cuba, Neuron
 
-FORMAT_VERSION = 1  # the latest that this release reads
+FORMAT_VERSION = 2  # the latest that this release reads
 GROUP = "lava_esr"
 MAX_FILE_VALUES = 1 << 26
 MAX_LAYERS = 256
@@ -215,10 +215,11 @@ def model_group(file: h5py.File) -> h5py.Group:
 
 
 def load_network(path: PathLike) -> Network:
-    """Open any NetX chain of CUBA layers, at the size in its file.
+    """Open any NetX chain of CUBA layers or of sigma-delta convolutions, at the size in its file.
 
     Args:
-        path: A file from lava-dl's `export_hdf5`, which then takes binary input, or one of our models.
+        path: A file from lava-dl's `export_hdf5`, or one of our models. A CUBA network that is not ours
+            takes binary input.
 
     Raises:
         ModelError: The file is missing or damaged, or has a layer that we cannot run as stock NetX would.

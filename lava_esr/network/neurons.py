@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lava_esr.errors import ModelError
-from lava_esr.network.messages import CountFormat, MessageFormat, SpikeFormat
+from lava_esr.network.messages import GRADED_BITS, CountFormat, GradedFormat, MessageFormat, SpikeFormat
 from lava_esr.network.raster import Shape, is_within
 
 DECAY_ONE = 4096
 STATE_LIMIT = 1 << 23
 STATE_SHIFT = 6
+ACTIVATION_SHIFT = 12  # NetX's `spike_exp` and `state_exp`: a sigma-delta threshold or bias of 1 is 4096
 
 MAX_CUBA_THRESHOLD = (1 << 17) - 1
 CUBA_BIAS_LIMIT = 1 << 12
@@ -31,6 +32,7 @@ class Neuron(ABC):
     netx_types: ClassVar[tuple[str, ...]]  # the first is the one that is written
     layer_types: ClassVar[tuple[str, ...]]  # the NetX layers that may have it
     forgets: ClassVar[bool]  # at rest, its state is what it started with
+    lava_bias: ClassVar[tuple[str, int]]  # the Lava Process's Var for the bias, and its value for a bias of 1
 
     @classmethod
     @abstractmethod
@@ -92,6 +94,7 @@ class Cuba(Neuron):
     netx_types = ("CUBA", "LOIHI")
     layer_types = ("input", "conv", "dense")
     forgets = True
+    lava_bias = ("bias_mant", 1)
 
     threshold: int
     current_decay: int
@@ -138,9 +141,14 @@ class Cuba(Neuron):
         largest_weights = max(weight.clip(min=0).sum(1).max(), -weight.clip(max=0).sum(1).min())
         largest = ((1 << input_bits) - 1) * largest_weights
         if largest > MAX_CUBA_INPUT_SUM:
-            return f"its input sum can reach {largest}, beyond 16 bits"
+            return (
+                f"its input sum can reach {largest}, beyond 16 bits; use smaller weights or fewer input bits"
+            )
         if largest > self.max_input_sum:
-            return f"with an input sum of up to {largest} its current can wrap around 24 bits"
+            return (
+                f"with an input sum of up to {largest} its current can wrap around 24 bits; "
+                "use smaller weights, fewer input bits or a faster current decay"
+            )
         return None
 
     def settling_ticks(self, biased: bool) -> int | None:
@@ -155,4 +163,67 @@ class Cuba(Neuron):
         return ticks
 
 
-NEURONS: dict[str, type[Neuron]] = {name: kind for kind in (Cuba,) for name in kind.netx_types}
+@dataclass(frozen=True)
+class SigmaDelta(Neuron):
+    """Lava's sigma-delta ReLU neuron, which sends the changes of its activation as graded messages.
+
+    With NetX's default `spike_exp=6`, and in 32 bits:
+
+        sum[t] = sum[t - 1] + a[t]
+        d[t] = max(sum[t] + 4096 * bias, 0) - sent
+        if |d[t]| >= 4096 * threshold: m[t] = d[t] >> 6, and then sent += d[t]
+
+    A message of 4096 is SLAYER's 1.0. The bits that the shift drops are lost for good, so the next layer's
+    sums drift unless every d is a multiple of 64. Nothing decays: the neuron is at rest whenever no message
+    is on its way to it, and only a restart clears it.
+
+    Attributes:
+        threshold: NetX's `vThMant`, which is 64 times SLAYER's threshold.
+    """
+
+    netx_types = ("SDNN",)
+    layer_types = ("conv",)
+    forgets = False
+    lava_bias = ("bias", 1 << ACTIVATION_SHIFT)
+
+    threshold: int
+
+    @classmethod
+    def from_netx(cls, fields: Mapping[str, Any]) -> "SigmaDelta":
+        _refuse_ignored(fields, "weight_exp", "batch-norm exponent")
+        if (activation := fields.get("activation", "relu")) != "relu":
+            raise ModelError(f"NetX would run its {activation} activation as ReLU; train with ReLU")
+        for key in ("sigma_output", "messageBits"):
+            if key in fields:
+                raise ModelError(f"sigma-delta neurons with {key} are not supported; export without")
+        return cls(_shared(fields, "vThMant"))
+
+    def netx_fields(self) -> dict[str, Any]:
+        return {"activation": "relu", "vThMant": self.threshold}
+
+    def input_format(self, shape: Shape, input_bits: int) -> MessageFormat:
+        return GradedFormat(shape, GRADED_BITS)
+
+    def output_format(self, shape: Shape) -> MessageFormat:
+        return GradedFormat(shape, GRADED_BITS)
+
+    def fault(self) -> str | None:
+        most = (1 << 31 - ACTIVATION_SHIFT) - 1
+        if not is_within(self.threshold, 0, most):
+            return f"its threshold {self.threshold} is no integer from 0 to {most}"
+        return None
+
+    def chip_fault(self, weight: NDArray[np.int64], bias: NDArray[Any], input_bits: int) -> str | None:
+        """Sums and messages depend on the input; `backends.cpu.peaks` measures them."""
+        limit = STATE_LIMIT >> ACTIVATION_SHIFT
+        if self.threshold >= limit:
+            return f"its threshold {self.threshold} is over {limit - 1}, beyond a 24-bit sum"
+        if not -limit <= bias.min() <= bias.max() < limit:
+            return f"its bias is outside {-limit} to {limit - 1}, beyond a 24-bit sum"
+        return None
+
+    def settling_ticks(self, biased: bool) -> int | None:
+        return 1
+
+
+NEURONS: dict[str, type[Neuron]] = {name: kind for kind in (Cuba, SigmaDelta) for name in kind.netx_types}

@@ -45,7 +45,9 @@ def load_netx(network: Network) -> Any:
     net = import_netx().hdf5.Network(file, input_message_bits=message_bits(network.formats[0]))
     for block, layer, kept, shape in zip(net.layers, network.layers, stored, shapes, strict=True):
         if layer.bias is not None and kept.bias is None:
-            block.neuron.bias_mant.init = to_lava(np.broadcast_to(layer.bias, shape), block.shape)
+            name, unit = layer.neuron.lava_bias
+            bias = np.broadcast_to(layer.bias, shape).astype(np.int32) * unit
+            getattr(block.neuron, name).init = to_lava(bias, block.shape)
     return net
 
 

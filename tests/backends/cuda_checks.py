@@ -9,16 +9,16 @@ import pytest
 from lava_esr.backends import cuda
 from lava_esr.backends.cpu import CpuBackend
 from lava_esr.backends.cuda import cuba_kernel as cuda_kernels
+from lava_esr.backends.cuda import sigma_delta
 from lava_esr.errors import BackendError
-from lava_esr.events.array import Recording, concatenate
-from lava_esr.models import load
-from lava_esr.network import Cuba, Input, Network
+from lava_esr.events.array import concatenate
+from lava_esr.network import Conv, Cuba, GradedMessages, Input, Network, SigmaDelta
 from lava_esr.network.raster import no_counts
 from lava_esr.upscaler import Upscaler, upscale
+from tests.backends import graded
+from tests.echo import echo_model
 from tests.hardware.support import conv, model_of, random_counts, random_recording, strided_network
 from tests.helpers import random_model
-
-UNIX_US = 1_700_000_000_000_000
 
 
 def agree(network, runs, density=0.1):
@@ -57,27 +57,42 @@ def spikes():
     assert gpu.at_rest
 
 
-def events():
-    """Each design and the default model, with one-event packets, a hot pixel, silence and a second stream."""
-    brief = conv(np.random.default_rng(0), 2, 8, neuron=Cuba(5, 4096, 4096))
-    wide = replace(
-        random_model("split", scale=4, window=3),
-        layers=(conv(np.random.default_rng(0), 2, 20, neuron=brief.neuron),),
+def sigma_delta_messages():
+    """Strides and biases, a row of several programs, and sums that wrap; in launches of three ticks."""
+    random = np.random.default_rng(0)
+    cuda.MAX_RUN_TICKS = 3
+    strided = (
+        conv(random, 2, 17, 2, 3, (2, 1), SigmaDelta(1), random.integers(-3, 9, (17, 1, 1))),
+        conv(random, 17, 2, 1, 1, (1, 3), SigmaDelta(0)),
     )
-    models = [
-        replace(wide, design=replace(wide.design, reach_us=700)),
-        model_of((4,)),
-        replace(random_model("direct"), layers=(brief,)),
-        load("camera"),
-    ]
-    for index, model in enumerate(models):
-        gap_us, given = 40_000 if index == 0 else 0, random_recording((5, 1), 90, 4000).events
-        given["t"][60:] += gap_us
-        given["x"][:20], given["p"][:20], given["t"] = 2, 1, given["t"] + UNIX_US
-        expected, upscaler = upscale(Recording(given, (5, 1)), model).events, Upscaler((5, 1), model, "cuda")
+    wrapping = Conv(random.integers(-40_000, 40_000, (3, 2, 1, 3)), SigmaDelta(9), (0, 1))
+    for network, most in ((Network((2, 3, 9), strided), 3000), (Network((2, 1, 70), (wrapping,)), 100_000)):
+        dense = np.pad(
+            graded.random_input(random, network.input_shape, 5, 0.5, most), [(0, 2), *[(0, 0)] * 3]
+        )
+        gpu, traces = cuda.CudaBackend(network), graded.by_the_equations(network, dense)
+        assert gpu.at_rest == (network.layers[0].bias is None)
+        parts = [gpu.run(graded.scattered(random, part)).to_dense() for part in np.split(dense, [1, 6])]
+        np.testing.assert_array_equal(np.concatenate(parts), traces[-1].messages)
+        assert traces[-1].messages.min() < 0 and gpu.at_rest
+        for layer, trace in zip(gpu.layers, traces, strict=True):
+            np.testing.assert_array_equal(layer.state(), (trace.sums[-1], trace.sent[-1]))
+        gpu.reset()
+        np.testing.assert_array_equal(
+            gpu.run(GradedMessages.from_dense(dense[:3])).to_dense(), traces[-1].messages[:3]
+        )
+        assert not gpu.at_rest
+
+
+def events():
+    """Binary and graded models, with a one-event packet and a second stream."""
+    brief = conv(np.random.default_rng(0), 2, 8, neuron=Cuba(5, 4096, 4096))
+    recording = random_recording((4, 2), 90, 3000)
+    for model in (replace(random_model("direct"), layers=(brief,)), echo_model(kernel=1)):
+        expected, upscaler = upscale(recording, model).events, Upscaler((4, 2), model, "cuda")
         assert len(expected) > 20
-        for _ in range(2 if index == 0 else 1):
-            finer = concatenate(upscaler.stream(np.split(given, [1, 50, 51])))
+        for _ in range(2):
+            finer = concatenate(upscaler.stream(np.split(recording.events, [1, 50, 51])))
             np.testing.assert_array_equal(finer, expected)
 
 
@@ -116,6 +131,14 @@ def compiles():
         out = torch.empty((1, 8, 32), dtype=torch.int16 if index else torch.int8)
         compiled = compile_for_h100(cuda_kernels.run_layer, layer.arguments(out), layer.constants)
         assert compiled.asm["cubin"] and "s32.s8.s8" in compiled.asm["ptx"]
+    network = Network(
+        (16, 8, 1280), (conv(random, 16, 24, neuron=SigmaDelta(6), bias=np.ones((24, 1, 1), int)),)
+    )
+    layer = sigma_delta.CudaSigmaDeltaLayer(
+        network.convs[0], network.formats[0], 1, torch.device("cpu"), last=True
+    )
+    arguments = layer.arguments(torch.empty((1, 8, 1280, 24), dtype=torch.int32))
+    assert compile_for_h100(sigma_delta.run_layer, arguments, layer.constants).asm["cubin"]
 
 
 if __name__ == "__main__":

@@ -30,6 +30,10 @@ def test_the_interpreter_gives_the_cpu_engines_spikes_and_states():
     check("spikes", TRITON_INTERPRET="1")
 
 
+def test_the_interpreter_follows_the_sigma_delta_equations():
+    check("sigma_delta_messages", TRITON_INTERPRET="1")
+
+
 def test_the_interpreter_gives_the_cpu_engines_events():
     check("events", TRITON_INTERPRET="1")
 
@@ -40,6 +44,7 @@ def test_a_gpu_gives_the_cpu_engines_spikes_states_and_events():
     if not torch.cuda.is_available():
         pytest.skip("needs an NVIDIA GPU")
     check("spikes")
+    check("sigma_delta_messages")
     check("events")
     check("megapixel")
 

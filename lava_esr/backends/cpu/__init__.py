@@ -7,10 +7,11 @@ from numba.core import event
 
 from lava_esr.backends.base import Backend
 from lava_esr.backends.cpu.cuba import CpuCubaLayer
+from lava_esr.backends.cpu.sigma_delta import CpuSigmaDeltaLayer
 from lava_esr.native.threads import thread_count
 from lava_esr.network.layers import Conv, Integers, Network, Shape
 from lava_esr.network.messages import MessageFormat, Messages
-from lava_esr.network.neurons import Cuba, Neuron
+from lava_esr.network.neurons import Cuba, Neuron, SigmaDelta
 
 
 class CpuLayer(Protocol):
@@ -31,7 +32,7 @@ class CpuLayer(Protocol):
         """The neurons' two variables, each (channels, height, width)."""
 
 
-LAYERS: dict[type[Neuron], type[CpuLayer]] = {Cuba: CpuCubaLayer}
+LAYERS: dict[type[Neuron], type[CpuLayer]] = {Cuba: CpuCubaLayer, SigmaDelta: CpuSigmaDeltaLayer}
 
 
 class _CompileNotice(event.Listener):

@@ -10,13 +10,14 @@ from lava_esr.backends.base import Backend
 from lava_esr.errors import BackendError, needs_extra
 from lava_esr.network.layers import Conv, Integers, Network
 from lava_esr.network.messages import MessageFormat, Messages
-from lava_esr.network.neurons import Cuba, Neuron
+from lava_esr.network.neurons import Cuba, Neuron, SigmaDelta
 
 with needs_extra("cuda"):
     import torch
 
     from lava_esr.backends.cuda.cuba import CudaCubaLayer
     from lava_esr.backends.cuda.device import find_device, memory_errors
+    from lava_esr.backends.cuda.sigma_delta import CudaSigmaDeltaLayer
 
 RUN_BYTES = 1 << 29  # bounds one layer's input in a launch
 MAX_RUN_TICKS = 256
@@ -46,7 +47,7 @@ class CudaLayer(Protocol):
     def state(self) -> tuple[Integers, Integers]: ...
 
 
-LAYERS: dict[type[Neuron], type[CudaLayer]] = {Cuba: CudaCubaLayer}
+LAYERS: dict[type[Neuron], type[CudaLayer]] = {Cuba: CudaCubaLayer, SigmaDelta: CudaSigmaDeltaLayer}
 
 
 class CudaBackend(Backend):
