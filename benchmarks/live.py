@@ -38,7 +38,7 @@ def bound_socket() -> socket.socket:
     return receiver
 
 
-class Meter:
+class LatencySink:
     """Counts what comes back, by latency. A datagram's events all count as late as its earliest."""
 
     def __init__(self, delay_us: int) -> None:
@@ -60,7 +60,7 @@ class Meter:
         return np.searchsorted(totals, fraction * totals[-1]) * BIN_US / 1000
 
 
-def replay(url: str, meter: Meter, seconds: float, rate: float) -> int:
+def replay(url: str, meter: LatencySink, seconds: float, rate: float) -> int:
     scene = moving_edges(int(rate * LOOP_US / 1e6), SIZE, rate).events
     edges = [index_at(scene, t_us) for t_us in range(0, LOOP_US + 1, TICK_US)]
     sink, sent, start_us = UdpSink(url), 0, now_us()
@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("--rate", type=float, default=1e6)
     parser.add_argument("--model", default=DEFAULT)
     arguments, passed_on = parser.parse_known_args()
-    meter = Meter(lava_esr.load(arguments.model).delay_us)
+    meter = LatencySink(lava_esr.load(arguments.model).delay_us)
     with bound_socket() as probe:
         url = f"udp://:{probe.getsockname()[1]}"
     command = [sys.executable, "-m", "lava_esr", "live", url, f"udp://:{meter.socket.getsockname()[1]}"]

@@ -16,7 +16,7 @@ from lava_esr.events.array import (
     Recording,
     check_size,
     check_whole,
-    in_order,
+    checked,
     make_events,
     no_events,
     sort_by_time,
@@ -27,15 +27,10 @@ from lava_esr.native.simd import kernel
 STEP_US = 1000
 TRACE_US = 6000
 TRACE_END_US = 30 * TRACE_US  # it falls no further
+FORGOTTEN_STEPS = 1000  # a longer silence leaves no more of a credit, and is shortened
 MAX_SCALE = 7  # the credit rule has a bit for each sub-pixel
 
 Method = Callable[[Recording, int], Events]
-
-
-def checked(recording: Recording) -> Recording:
-    """A caller's own array may have another layout, order or polarity sign, or leave the sensor."""
-    size = check_size(recording.size)
-    return Recording(in_order(recording.events, size), size)
 
 
 def _baseline(method: Method) -> Method:
@@ -153,11 +148,13 @@ def interpolated(coarse: Recording, scale: int) -> Events:
     """The placed decoder's credit rule, with shares from bicubic interpolation of a 6 ms trace."""
     if len(coarse) == 0:
         return no_events()
-    first_step = int(coarse["t"][0]) // STEP_US
-    rows = EventsByRow.of(coarse.events, coarse.height, first_step, STEP_US)
+    steps = coarse["t"] // STEP_US
+    steps = np.diff(steps, prepend=steps[0]).clip(max=FORGOTTEN_STEPS).cumsum()
+    shortened = make_events(steps, coarse["x"], coarse["y"], coarse["p"])
+    rows = EventsByRow.of(shortened, coarse.height, 0, 1)
     shares = _interpolated_shares(coarse, scale)[rows.origin]
     values = (1000 * READOUT_ONE * shares).astype(np.int32)  # so large that the softplus is linear
-    return CreditRule(coarse.size, scale, greed=0.5, leak=0.02).place(coarse.events, rows, values, first_step)
+    return CreditRule(coarse.size, scale, greed=0.5, leak=0.02).place(coarse.events, rows, values, 0)
 
 
 @kernel

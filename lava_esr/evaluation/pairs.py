@@ -7,8 +7,7 @@ from typing import Literal
 import numpy as np
 
 from lava_esr.errors import InputError
-from lava_esr.evaluation.baselines import checked
-from lava_esr.events.array import Recording
+from lava_esr.events.array import Recording, checked
 from lava_esr.events.merge import first_per_voxel, merge_pixels, merged_size
 from lava_esr.events.scenes import MovingScene, random_scene
 from lava_esr.events.simulator import integrate_and_fire, random_sensor, simulate

@@ -221,3 +221,9 @@ class Recording:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Events:
         return self.events.copy() if copy else self.events
+
+
+def checked(recording: Recording) -> Recording:
+    """A caller's recording, packed and sorted. An event off its sensor raises `InputError`."""
+    size = check_size(recording.size)
+    return Recording(in_order(recording.events, size), size)

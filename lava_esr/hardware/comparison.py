@@ -12,7 +12,7 @@ from pathlib import Path
 
 from lava_esr.backends import BACKENDS, BackendName, check_backend
 from lava_esr.errors import BackendError, InputError, LavaEsrError
-from lava_esr.events.array import Recording, Size, concatenate, in_order
+from lava_esr.events.array import Recording, Size, checked, concatenate
 from lava_esr.events.stream import EventStream
 from lava_esr.hardware.chips import ChipLike, load_chips
 from lava_esr.hardware.costs import model_chips
@@ -51,9 +51,9 @@ def _first_events(source: Recording | EventStream) -> Recording:
     if not isinstance(source, Recording | EventStream):
         raise InputError("compare needs the sensor size; pass lava_esr.Recording(events, (width, height))")
     if isinstance(source, Recording):
-        return Recording(in_order(source.events, source.size)[:MAX_EVENTS], source.size)
+        return Recording(checked(source).events[:MAX_EVENTS], source.size)
     chunks, room = [], MAX_EVENTS
-    for chunk in source:
+    for chunk in source.checked():
         chunks.append(chunk[:room])
         if (room := room - len(chunks[-1])) == 0:
             break
@@ -110,9 +110,25 @@ def compare(
     seconds: float = 3.0,
     progress: Callable[[str], object] = lambda text: None,
 ) -> Comparison:
-    """Measure `backends` and model `chips`: by default all that are available. One that is named must run.
+    """Measure a model on back ends, and model it on chips.
 
-    `seconds` bounds each pass over the recording, of which a back end makes up to three.
+    Args:
+        source: The input, of which the first 20 million events are used.
+        model: A shipped model's name, any NetX file, or a loaded model or network.
+        backends: By default, all that run here. One that is named must run.
+        chips: Names, chip files or `Chip`s; by default, the shipped ones.
+        seconds: The bound on each pass over the recording, of which a back end makes up to three.
+        progress: Called with a line of text as each part starts.
+
+    Returns:
+        A row for each back end and chip, labelled as measured or modelled.
+
+    Raises:
+        InputError: There are no events, or an argument is out of range.
+        BackendError: A back end that was named cannot run.
+
+    Example:
+        >>> table(compare(recording, "general", backends=["cpu"]).rows)
     """
     if not 0 < seconds <= MAX_PASS_S:
         raise InputError(f"a pass cannot take {seconds:g} seconds; give over 0 and at most {MAX_PASS_S}")

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import product
 
 from lava_esr.backends.tiled import TileAxis, tile_axes
-from lava_esr.errors import InputError, ModelError
+from lava_esr.errors import InputError, ModelError, option
 from lava_esr.events.array import MAX_SIDE, Size, check_size
 from lava_esr.hardware.chips import Chip, ChipLike, load_chip
 from lava_esr.hardware.placement import LayerPlacement, chips_needed, place
@@ -121,7 +121,9 @@ def chip_warnings(network: Network, chip: Chip) -> list[str]:
 def _network_at(subject: Model | Network, size: Size | None) -> Network:
     if isinstance(subject, Model):
         if size is None:
-            raise InputError(f"the model {subject.name} runs at any size; give one, such as --size 128x128")
+            raise InputError(
+                f"the model {subject.name} runs at any size; give one, as {option('size', (128, 128))}"
+            )
         return subject.network(size)
     if size is None:
         return subject
@@ -130,12 +132,28 @@ def _network_at(subject: Model | Network, size: Size | None) -> Network:
     try:
         resized.shapes  # noqa: B018  (raises where a layer cannot follow)
     except ModelError as error:
-        raise ModelError(f"at {width}x{height}, {error}; leave out --size to use the file's") from error
+        raise ModelError(
+            f"at {width}x{height}, {error}; leave out {option('size')} to use the file's"
+        ) from error
     return resized
 
 
 def fit(model: Subject, size: Size | None = None, chip: ChipLike = "loihi2") -> Fit:
-    """Place a model, or any NetX network, on a chip. Without `size`, a bare network keeps its own."""
+    """Place a network on a chip's cores, and say what would fit one chip.
+
+    Args:
+        model: A shipped model's name, any NetX file, or a loaded model or network.
+        size: The input's (width, height). Without it, a network with no decoder keeps its own.
+        chip: "loihi1", "loihi2", a chip file or a `Chip`.
+
+    Raises:
+        InputError: The size is missing or impossible, or the chip file is wrong.
+        ModelError: The network cannot be read, or one neuron is too large for a core.
+
+    Example:
+        >>> fit("tiny", (128, 128)).chips
+        1
+    """
     network, chip = _network_at(load_subject(model), size), load_chip(chip)
     layers, size = place(network, chip), (network.input_shape[2], network.input_shape[1])
     chips = chips_needed(layers, chip)

@@ -26,10 +26,10 @@ from lava_esr.hardware.workload import MAX_PACKET_STEPS, Workload
 from lava_esr.network.raster import count_spikes, no_counts
 from lava_esr.upscaler import Upscaler, upscale
 
-Figures = dict[str, Any]
+Readings = dict[str, Any]
 
 
-class Pipeline:
+class TrialPass:
     """One pass: events in, and the times of finished events out.
 
     A bare network has no decoder, so an event is finished once its step has passed through every layer.
@@ -52,7 +52,7 @@ def _first_step(backend: Backend) -> None:
     backend.run(no_counts(backend.network.input_shape, 1))
 
 
-def agreement(workload: Workload, backend: Backend, budget_s: float) -> Figures:
+def agreement(workload: Workload, backend: Backend, budget_s: float) -> Readings:
     """Hold the last layer's spikes against the reference's. The back end has run only `_first_step`."""
     reference, both, either = CpuBackend(workload.network), 0, 0
     _first_step(reference)
@@ -63,10 +63,10 @@ def agreement(workload: Workload, backend: Backend, budget_s: float) -> Figures:
     return {"agreement": both / either if either else None, "compared_spikes": either}
 
 
-def throughput(workload: Workload, backend: Backend, budget_s: float) -> Figures:
-    pipeline, steps, began_s = Pipeline(workload, backend), 0, time.perf_counter()
+def throughput(workload: Workload, backend: Backend, budget_s: float) -> Readings:
+    trial, steps, began_s = TrialPass(workload, backend), 0, time.perf_counter()
     for start, steps in workload.packets(budget_s):
-        pipeline.run(start, steps)
+        trial.run(start, steps)
     spent_s, part_us = time.perf_counter() - began_s, steps * workload.step_us
     events = len(workload.events(0, steps))
     return {
@@ -77,9 +77,9 @@ def throughput(workload: Workload, backend: Backend, budget_s: float) -> Figures
     }
 
 
-def live(workload: Workload, backend: Backend, name: str, budget_s: float, real_time: float) -> Figures:
+def live(workload: Workload, backend: Backend, name: str, budget_s: float, real_time: float) -> Readings:
     """Run whatever steps have arrived. A back end that falls behind shows its backlog as latency."""
-    pipeline, step_s, meters = Pipeline(workload, backend), workload.step_us / 1e6, meters_for(name)
+    trial, step_s, meters = TrialPass(workload, backend), workload.step_us / 1e6, meters_for(name)
     max_steps = int(np.clip(real_time / step_s * budget_s / 10, 1, MAX_PACKET_STEPS))
     before_j, latencies_s, start = [meter.read_j() for meter in meters], [], 0
     began_s = time.perf_counter()
@@ -87,7 +87,7 @@ def live(workload: Workload, backend: Backend, name: str, budget_s: float, real_
         time.sleep(max(0, began_s + (start + 1) * step_s - time.perf_counter()))
         arrived = max(int((time.perf_counter() - began_s) / step_s), start + 1)
         stop = min(arrived, start + max_steps, workload.steps)
-        came_us = pipeline.run(start, stop) - workload.time_us(0)
+        came_us = trial.run(start, stop) - workload.time_us(0)
         latencies_s.append(time.perf_counter() - began_s - came_us / 1e6)
         start = stop
     spent_s, figures = time.perf_counter() - began_s, {}
@@ -103,7 +103,7 @@ def live(workload: Workload, backend: Backend, name: str, budget_s: float, real_
     return figures
 
 
-def _energy(energy_j: float, spent_s: float, events: int, source: str) -> Figures:
+def _energy(energy_j: float, spent_s: float, events: int, source: str) -> Readings:
     note = f"Power is from {source}, idle power included."
     return {"power_w": energy_j / spent_s, "energy_per_event_j": energy_j / events, "notes": (note,)}
 
@@ -137,7 +137,7 @@ def measure(workload: Workload, name: BackendName, budget_s: float) -> Row:
     before_bytes, began_s = _memory_bytes(), time.perf_counter()
     with open_backend(name, workload.network) as backend:
         _first_step(backend)
-        figures: Figures = {"startup_s": time.perf_counter() - began_s}
+        figures: Readings = {"startup_s": time.perf_counter() - began_s}
         if name != REFERENCE:
             figures |= agreement(workload, backend, budget_s)
         if workload.model:  # load the encoder's and the decoder's kernels outside the timings

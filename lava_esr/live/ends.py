@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
 from typing import Any
 
-from lava_esr.errors import InputError
+from lava_esr.errors import InputError, option
 from lava_esr.events.array import Events, Size
 from lava_esr.events.background import EventWriter
 from lava_esr.events.formats import open_events, writer_for
 from lava_esr.files import check_outputs
 from lava_esr.live.feeds import Camera, Feed, Replay
-from lava_esr.live.loop import Sink
+from lava_esr.live.loop import EventSink
 from lava_esr.live.udp import UdpFeed, UdpSink
 
 VIEW = "view"
@@ -48,15 +48,17 @@ def open_feed(source: str, speed: float | None = None, **hints: Any) -> Feed:
         return Replay(open_events(source, **hints), 1.0 if speed is None else speed)
     size = hints.pop("size", None) if _is_udp(source) else None
     if speed is not None or hints:
-        raise InputError(f"--speed and the options for reading files do not apply to {kind}; drop them")
+        raise InputError(
+            f"{option('speed')} and the options for reading files do not apply to {kind}; drop them"
+        )
     if kind == "camera":
         return Camera(serial or None)
     if size is None:
-        raise InputError("UDP packets do not state the sensor's size; give --size WxH")
+        raise InputError(f"UDP packets do not state the sensor's size; give it as {option('size')}")
     return UdpFeed(source, size)
 
 
-def open_sink(target: str, feed: Feed, size: Size, force: bool = False) -> AbstractContextManager[Sink]:
+def open_sink(target: str, feed: Feed, size: Size, force: bool = False) -> AbstractContextManager[EventSink]:
     """`target` is view, udp://HOST:PORT or a file, for what `feed` gives on a sensor of `size`."""
     if target == VIEW:
         from lava_esr.live.viewer import Viewer  # which brings an HTTP server and Pillow

@@ -38,7 +38,12 @@ class Feed:
 
 
 class Replay(Feed):
-    """A recording played at `speed` times the pace at which it happened."""
+    """A recording played at `speed` times the pace at which it happened.
+
+    Args:
+        stream: From `open_events`.
+        speed: Above 0, or `InputError` is raised.
+    """
 
     def __init__(self, stream: EventStream, speed: float = 1.0) -> None:
         if not 0 < speed <= MAX_SPEED:

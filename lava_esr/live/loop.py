@@ -16,7 +16,9 @@ from lava_esr.errors import InputError
 from lava_esr.events.array import (
     ANY_SENSOR,
     Events,
+    as_events,
     check_events,
+    check_size,
     concatenate,
     index_at,
     make_events,
@@ -35,7 +37,7 @@ PROGRESS_S = 0.5
 LATENCY_STEP = 1.05  # the ratio between a histogram's bins, which start at 1 µs
 
 
-class Sink(Protocol):
+class EventSink(Protocol):
     def send(self, events: Events) -> None: ...
 
 
@@ -72,7 +74,7 @@ class Statistics:
         return counts | {f"latency_p{percent}_ms": self.latency_ms(percent / 100) for percent in (50, 99)}
 
 
-class _Inbox:
+class _PacketQueue:
     """Packets with their arrival times. Under overload the oldest are dropped, to keep the output current."""
 
     def __init__(self, max_lag_s: float, statistics: Statistics) -> None:
@@ -84,7 +86,9 @@ class _Inbox:
 
     def fill(self, feed: Feed, stop: threading.Event) -> None:
         try:
+            size = check_size(feed.size)
             for packet in filter(len, feed.packets(stop)):
+                packet = as_events(packet, size)
                 with self._changed:
                     now = time.monotonic()
                     while self._packets and (
@@ -115,7 +119,7 @@ class _Inbox:
             return None if self._ended and not taken else taken
 
 
-class _Stage:
+class _OrderedUpscaler:
     """Feeds an upscaler, which takes nothing earlier than what it has seen."""
 
     def __init__(self, upscaler: Upscaler | None, statistics: Statistics) -> None:
@@ -143,8 +147,11 @@ class _Stage:
 
 
 def warm_up(upscaler: Upscaler) -> None:
-    """Load the kernels and touch the memory of the whole sensor, which takes longer than a feed can wait."""
-    stage = _Stage(upscaler, Statistics())
+    """Load the kernels and touch the memory of the whole sensor, which takes longer than a feed can wait.
+
+    `upscaler` is flushed, and is then ready for a stream on any clock.
+    """
+    stage = _OrderedUpscaler(upscaler, Statistics())
     x, y = np.mgrid[: upscaler.size[0] : 8, : upscaler.size[1]].reshape(2, -1)
     for t_us in (0, upscaler.delay_us):
         stage.push(make_events(t_us + x % 3, x, y, y % 2))
@@ -154,22 +161,36 @@ def warm_up(upscaler: Upscaler) -> None:
 def run_live(
     feed: Feed,
     upscaler: Upscaler | None,
-    sinks: Sequence[Sink],
+    sinks: Sequence[EventSink],
     *,
     stop: threading.Event | None = None,
     duration_s: float = math.inf,
     max_lag_s: float = MAX_LAG_S,
     progress: Callable[[Statistics], None] = lambda so_far: None,
 ) -> Statistics:
-    """Send the feed's events through `upscaler`, if there is one, until it ends, time is up or `stop` is set.
+    """Send a feed's events through an upscaler to the sinks, until the feed ends.
 
-    If the feed fails, what it gave before is sent in full before the error is raised.
+    Args:
+        feed: A `Replay`, a `Camera` or a `UdpFeed`.
+        upscaler: For the feed's size, or None to pass the events on unchanged.
+        sinks: Objects with `send(events)`.
+        stop: Setting it ends the run in order.
+        duration_s: The longest that the run may take.
+        max_lag_s: Events that have waited so long are dropped and counted.
+        progress: Called with the statistics twice a second.
+
+    Returns:
+        The counts of events, and their latency.
+
+    Raises:
+        InputError: A time is not above 0, or an event lies outside the feed's sensor.
+        ConnectionLostError: The feed failed. What it gave before is sent in full first.
     """
     for name, seconds in (("duration", duration_s), ("longest lag", max_lag_s)):
         if not seconds > 0:
             raise InputError(f"the {name} cannot be {seconds:g} s; give more than 0")
     statistics, stop = Statistics(), stop or threading.Event()
-    inbox, stage = _Inbox(max_lag_s, statistics), _Stage(upscaler, statistics)
+    queue, stage = _PacketQueue(max_lag_s, statistics), _OrderedUpscaler(upscaler, statistics)
 
     def send(events: Events) -> None:
         statistics.sent += len(events)
@@ -179,9 +200,9 @@ def run_live(
 
     started, idle_at, shown_at = time.monotonic(), math.inf, 0.0
     with ThreadPoolExecutor(1, "lava-esr-feed") as thread:
-        filling = thread.submit(inbox.fill, feed, stop)
+        filling = thread.submit(queue.fill, feed, stop)
         try:
-            while (packets := inbox.take()) is not None:
+            while (packets := queue.take()) is not None:
                 if packets:
                     send(stage.push(concatenate(events for _, events in packets)))
                     idle_at = packets[-1][0] + IDLE_S / min(feed.speed, 1)

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lava_esr.evaluation.baselines import checked
 from lava_esr.evaluation.frames import MEMORY_US, Windows, bicubic, model_frames
-from lava_esr.events.array import Events, Recording, check_size, check_whole, concatenate, index_at
+from lava_esr.events.array import Events, Recording, check_size, check_whole, checked, concatenate, index_at
 from lava_esr.events.stream import EventStream
 from lava_esr.models import ModelLike, load
 from lava_esr.report.sheet import Shading, count_events, signed_counts
@@ -41,7 +40,7 @@ class Panel:
         self.size = self._sensor = check_size(source.size)
         self.is_blank = True
         self._net = net
-        self._chunks = (checked(Recording(chunk, source.size)).events for chunk in source if len(chunk))
+        self._chunks = source.checked()
         self._held: list[Events] = []
         self.first_us = int(self._held[0]["t"][0]) if self._pull() else None
 

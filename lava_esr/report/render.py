@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from lava_esr.errors import InputError, OutputError, option
-from lava_esr.events.array import MAX_TIME_US
+from lava_esr.events.array import MAX_TIME_US, check_whole
 from lava_esr.files import PathLike, atomic_output
 from lava_esr.report.panels import Panel, PanelSource, open_panels
 from lava_esr.report.sheet import PALETTE, Crop, Shading, Sheet
@@ -70,7 +70,10 @@ def render(
         >>> render("close.png", panels, window_us=20_000, crop=(40, 30, 48, 36))
     """
     suffix = picture_suffix(path)
-    _check_timing(window_us, duration_us, fps, speed)
+    start_us = check_whole("start_us", start_us, -MAX_TIME_US, MAX_TIME_US)
+    window_us = None if window_us is None else check_whole("window_us", window_us, 1, MAX_TIME_US)
+    duration_us = None if duration_us is None else check_whole("duration_us", duration_us, 1, MAX_TIME_US)
+    _check_pace(fps, speed)
     if not recordings:
         raise InputError("there is nothing to draw; give a recording")
     panels = open_panels(list(recordings.values()))
@@ -96,11 +99,7 @@ def render(
             )
 
 
-def _check_timing(window_us: int | None, duration_us: int | None, fps: int, speed: float) -> None:
-    if any(
-        length_us is not None and not 1 <= length_us <= MAX_TIME_US for length_us in (window_us, duration_us)
-    ):
-        raise InputError("a window or a duration is empty or endless; give 1 µs or more")
+def _check_pace(fps: int, speed: float) -> None:
     if not 1 <= fps <= MAX_FPS:
         raise InputError(f"a video cannot have {fps} fps; give 1 to {MAX_FPS}")
     if not fps / 1e6 <= speed <= MAX_SPEED:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from lava_esr.errors import InputError
-from lava_esr.events.array import Events, Recording, Size, between
+from lava_esr.events.array import EVENT_DTYPE, Events, Recording, Size, between, checked
 from lava_esr.events.kernels import put
 from lava_esr.events.merge import first_per_voxel, merge_pixels
 from lava_esr.events.scenes import random_scene
@@ -43,7 +43,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Window:
+class CropWindow:
     """The square and the stretch of time that `cut` takes from a recording."""
 
     start_us: int
@@ -67,7 +67,7 @@ def _cut(
     return kept[:count].copy()
 
 
-def cut(events: Events, window: Window) -> Events:
+def cut(events: Events, window: CropWindow) -> Events:
     """The events in a window, with times and pixels counted from its start and corner."""
     end_us = window.start_us + int(window.duration_us * window.speed) + 1
     return _cut(between(events, window.start_us, end_us), *vars(window).values())
@@ -84,17 +84,27 @@ def reorient(events: Events, side: int, choice: int) -> Events:
 
 
 class _Chosen(Sequence[Recording]):
-    """Some of a sequence of recordings, which may be too many to read at once."""
+    """Some of a sequence of recordings, which may be too many to read at once. Each is checked once."""
 
     def __init__(self, recordings: Sequence[Recording], indices: Sequence[int]) -> None:
-        self._recordings, self._indices = recordings, indices
+        self._recordings = recordings
+        self._indices = indices
+        self._converted: dict[int, Recording | None] = {}  # None for one that is right as it is
 
     def __len__(self) -> int:
         return len(self._indices)
 
     def __getitem__(self, index: Any) -> Any:
-        chosen = self._indices[index]
-        return _Chosen(self._recordings, chosen) if isinstance(index, slice) else self._recordings[chosen]
+        chosen: Any = self._indices[index]
+        if isinstance(index, slice):
+            return _Chosen(self._recordings, chosen)
+        given = self._recordings[chosen]
+        if chosen not in self._converted:
+            right = checked(given)
+            is_right = given.events.dtype == EVENT_DTYPE and np.may_share_memory(right.events, given.events)
+            self._converted[chosen] = None if is_right else right
+        converted = self._converted[chosen]
+        return given if converted is None else converted
 
 
 def split_recordings(
@@ -103,9 +113,9 @@ def split_recordings(
     """Those to train on, and those held out. A lone recording gives its end to validation."""
     share = recipe.data.validation_share
     if not recordings or share == 0:
-        return recordings, []
+        return _Chosen(recordings, range(len(recordings))), []
     if len(recordings) == 1:
-        events, size = recordings[0].events, recordings[0].size
+        events, size = checked(recordings[0]).events, recordings[0].size
         border = int(len(events) * (1 - share))
         return [Recording(events[:border], size)], [Recording(events[border:], size)]
     order = np.random.default_rng(0).permutation(len(recordings)).tolist()  # the same split for every seed
@@ -152,7 +162,7 @@ class Samples:
             self._scenes[number] = simulate(frames, self._sensor_scales, random_sensor(random), number)
         return self._scenes[number]
 
-    def _window(self, recording: Recording, speed: float, random: np.random.Generator) -> Window:
+    def _window(self, recording: Recording, speed: float, random: np.random.Generator) -> CropWindow:
         """A window around a random event, so that samples go where the events are."""
         first_us = start_us = int(recording["t"][0]) if len(recording) else 0
         corner = [0, 0]
@@ -164,7 +174,7 @@ class Samples:
             for axis, name in enumerate("xy"):
                 edge = int(anchor[name]) - int(random.integers(self._side))
                 corner[axis] = max(0, min(edge, recording.size[axis] - self._side))
-        return Window(start_us, self._duration_us, speed, corner[0], corner[1], self._side)
+        return CropWindow(start_us, self._duration_us, speed, corner[0], corner[1], self._side)
 
     def __getitem__(self, number: int) -> Sample:
         data = self._data
