@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lava_esr.errors import LavaEsrError
     from lava_esr.events.array import EVENT_DTYPE, Recording
+    from lava_esr.events.denoising import denoise
     from lava_esr.events.formats import open_events, read, write
     from lava_esr.events.stream import EventStream
     from lava_esr.models import export, load
@@ -21,6 +22,7 @@ __all__ = [
     "Recording",
     "Upscale",
     "Upscaler",
+    "denoise",
     "export",
     "load",
     "open_events",
@@ -30,7 +32,15 @@ __all__ = [
     "write",
 ]
 
-_MODULES = ("errors", "events.array", "events.stream", "events.formats", "models", "upscaler")
+_MODULES = (
+    "errors",
+    "events.array",
+    "events.stream",
+    "events.formats",
+    "models",
+    "upscaler",
+    "events.denoising",
+)
 
 
 def __getattr__(name: str) -> Any:

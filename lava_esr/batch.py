@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from lava_esr.backends import BackendName
 from lava_esr.errors import InputError, LavaEsrError, OutputError, option
+from lava_esr.events import denoising
 from lava_esr.events.array import Events, Size
 from lava_esr.events.background import EventWriter, read_ahead
 from lava_esr.events.formats import (
@@ -41,13 +42,14 @@ _running = threading.local()
 
 @dataclass(frozen=True)
 class Upscaled:
-    """The totals of one file."""
+    """The totals of one file. `events` went into the model, after any `noise` was dropped."""
 
     size: Size
     output_size: Size
     events: int = 0
     output_events: int = 0
     duration_us: int = 0
+    noise: denoising.Noise | None = None
 
 
 def upscale_file(
@@ -58,6 +60,7 @@ def upscale_file(
     threads: int | None = None,
     *,
     tile: Size | None = None,
+    denoise: bool = False,
     force: bool = False,
     progress: Callable[[Upscaled], None] = lambda so_far: None,
     **hints: Any,
@@ -65,7 +68,7 @@ def upscale_file(
     """Upscale a file in constant memory. `hints` go to `open_events`."""
     check_output(target, source, force=force)
     writer_for(target)
-    stream = open_events(source, **hints)
+    stream, noise = _opened(source, denoise, hints)
     with (
         Upscaler(stream.size, model, backend, threads, tile=tile) as upscaler,
         EventWriter(target, upscaler.output_size, force) as writer,
@@ -85,7 +88,16 @@ def upscale_file(
         for finer in upscaler.stream(counted()):
             writer.send(finer)
             totals = replace(totals, output_events=totals.output_events + len(finer))
-    return totals
+    return replace(totals, noise=noise[-1] if denoise else None)
+
+
+def _opened(
+    path: PathLike, denoise: bool, hints: dict[str, Any]
+) -> tuple[EventStream, list[denoising.Noise]]:
+    """The file's events, and a list that gains what was dropped after each pass over them."""
+    noise: list[denoising.Noise] = []
+    stream = open_events(path, **hints)
+    return denoising.denoise(stream, report=noise.append) if denoise else stream, noise
 
 
 @dataclass(frozen=True)
@@ -98,6 +110,7 @@ class Outcome:
         target: The output file, unless it failed.
         detail: Why it failed.
         notes: What had to be inferred to read it.
+        noise: What denoising dropped, if it was asked for and this run did the file.
     """
 
     source: Path
@@ -105,6 +118,7 @@ class Outcome:
     target: Path | None = None
     detail: str = ""
     notes: tuple[str, ...] = ()
+    noise: denoising.Noise | None = None
 
 
 @dataclass(frozen=True)
@@ -122,6 +136,7 @@ class _Job:
     backend: BackendName
     threads: int | None
     tile: Size | None
+    denoise: bool
     hints: dict[str, Any]
 
     def __call__(self, batch: list[_Task]) -> list[Outcome]:
@@ -134,16 +149,17 @@ class _Job:
 
     def _attempt(self, task: _Task) -> Outcome:
         try:
-            stream = open_events(task.source, **self.hints)
+            stream, noise = _opened(task.source, self.denoise, self.hints)
+            target = task.targets[0]
             finer = EventStream(self.model.output_size(stream.size), lambda: self._upscale(stream))
             try:
-                write(task.targets[0], finer, force=True)
+                write(target, finer, force=True)
             except FormatLimitError:
                 if len(task.targets) == 1:
                     raise
-                write(task.targets[1], finer, force=True)
-                return Outcome(task.source, "done", task.targets[1])
-            return Outcome(task.source, "done", task.targets[0])
+                target = task.targets[1]
+                write(target, finer, force=True)
+            return Outcome(task.source, "done", target, noise=noise[-1] if self.denoise else None)
         except (LavaEsrError, OSError, MemoryError) as error:
             return Outcome(task.source, "failed", detail=str(error).removeprefix(f"{task.source}: "))
 
@@ -172,6 +188,7 @@ def upscale_folder(
     tile: Size | None = None,
     suffix: str | None = None,
     scheduler: str | None = None,
+    denoise: bool = False,
     force: bool = False,
     progress: Callable[[int, int], None] = lambda finished, total: None,
     **hints: Any,
@@ -188,6 +205,7 @@ def upscale_folder(
         suffix: One format for all output, such as ".h5". Without it a file keeps its format where that can
             hold the result, and becomes .npz otherwise.
         scheduler: The address of a Dask cluster whose workers see both folders at the same paths.
+        denoise: First drop background noise and hot pixels, as `lava_esr.denoise` does.
         force: Start again, replacing earlier output.
         progress: Called with the number of files finished and their total.
         **hints: As for `open_events`, for every file.
@@ -202,6 +220,8 @@ def upscale_folder(
     source, target, model = Path(source).resolve(), Path(target).resolve(), load(model)
     tasks = _plan(source, target, suffix)
     settings = {"model": _digest(model), "format": suffix, **asdict(Hints(**hints))}
+    if denoise:  # otherwise left out, as in the manifests of 0.1.0
+        settings["denoise"] = True
     fresh_ns = _begin(target, json.loads(json.dumps(settings)), force)
     outcomes = {
         task.source: Outcome(task.source, "skipped", path)
@@ -213,7 +233,13 @@ def upscale_folder(
     cores = thread_count(threads)
     workers = max(1, min(cores, len(batches))) if backend == "cpu" else 1  # the others own a device or fork
     job = _Job(
-        model, str(settings["model"]), backend, (threads or 1) if scheduler else cores // workers, tile, hints
+        model,
+        str(settings["model"]),
+        backend,
+        (threads or 1) if scheduler else cores // workers,
+        tile,
+        denoise,
+        hints,
     )
     progress(len(outcomes), len(tasks))
     finished = on_cluster(job, batches, scheduler) if scheduler else on_processes(job, batches, workers)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lava_esr.cli.options import Force, Hints, Json, reads_events, refuse_unused, to_microseconds
+from lava_esr.cli.options import Denoise, Force, Hints, Json, reads_events, refuse_unused, to_microseconds
 from lava_esr.cli.status import status_line
 from lava_esr.cli.tables import print_json
 from lava_esr.errors import InputError
@@ -42,12 +42,17 @@ def info(source: In, as_json: Json = False, *, hints: Hints) -> None:
 
 @app.command()
 @reads_events
-def convert(source: In, target: Out, force: Force = False, *, hints: Hints) -> None:
+def convert(source: In, target: Out, denoise: Denoise = False, force: Force = False, *, hints: Hints) -> None:
     """Write a recording's events in another format, on the same clock."""
+    from lava_esr.events import denoising
     from lava_esr.events.formats import open_events, write
 
     check_output(target, source, force=force)
-    write(target, open_events(source, **hints), force)
+    stream = open_events(source, **hints)
+    dropped: list[denoising.Noise] = []
+    write(target, denoising.denoise(stream, report=dropped.append) if denoise else stream, force)
+    if denoise:
+        print(f"{target}: {dropped[-1]}")
 
 
 @app.command()

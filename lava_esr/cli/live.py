@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lava_esr.cli.options import Backend, Force, Hints, Json, Model, Threads, reads_events, refuse_unused
+from lava_esr.cli.options import (
+    Backend,
+    Denoise,
+    Force,
+    Hints,
+    Json,
+    Model,
+    Threads,
+    reads_events,
+    refuse_unused,
+)
 from lava_esr.cli.signals import on_request_to_end
 from lava_esr.cli.status import status_line
 from lava_esr.cli.tables import print_json
@@ -38,6 +48,7 @@ def live(
     backend: Backend = "cpu",
     threads: Threads = None,
     unchanged: Annotated[bool, typer.Option("--unchanged", help="Pass events on without upscaling.")] = False,
+    denoise: Denoise = False,
     speed: Annotated[
         float | None,
         typer.Option(help="A replayed file's pace, in multiples of real time.", show_default="1"),
@@ -54,6 +65,7 @@ def live(
     hints: Hints,
 ) -> None:
     """Upscale events as they happen, until Ctrl-C. An address without a HOST is this machine alone."""
+    from lava_esr.events.denoising import Denoiser
     from lava_esr.live.ends import check_targets, open_feed, open_sink
     from lava_esr.live.loop import run_live, warm_up
     from lava_esr.upscaler import Upscaler
@@ -66,6 +78,7 @@ def live(
         upscaler = None if unchanged else stack.enter_context(Upscaler(feed.size, model, backend, threads))
         if upscaler:
             warm_up(upscaler)
+        denoiser = Denoiser(feed.size) if denoise else None
         gc.freeze()  # a full collection over the loaded libraries would stall the stream
         stack.callback(gc.unfreeze)
         stop = threading.Event()  # ends the run in order, so that its files are kept
@@ -80,6 +93,7 @@ def live(
             feed,
             upscaler,
             sinks,
+            denoiser=denoiser,
             stop=stop,
             duration_s=math.inf if duration is None else duration,
             max_lag_s=max_lag,
@@ -89,6 +103,8 @@ def live(
         print_json(statistics.figures() | {"model_delay_ms": upscaler.delay_us / 1000 if upscaler else 0})
     else:
         print(f"{statistics.sent:,} events sent; {_describe(statistics)}")
+        if denoiser:
+            print(denoiser.noise)
 
 
 def _describe(statistics: "Statistics") -> str:

@@ -22,6 +22,9 @@ Backend = Annotated[
     BackendName,
     typer.Option(help="What runs the network: our engine on a CPU or a GPU, Lava's simulator, or a Loihi 2."),
 ]
+Denoise = Annotated[
+    bool, typer.Option("--denoise", help="First drop background noise and hot pixels, and count them.")
+]
 Force = Annotated[bool, typer.Option("--force", help="Replace output that exists.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Threads = Annotated[

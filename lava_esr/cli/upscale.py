@@ -9,6 +9,7 @@ import typer
 
 from lava_esr.cli.options import (
     Backend,
+    Denoise,
     Force,
     Hints,
     Model,
@@ -62,6 +63,7 @@ def upscale(
             help="For a folder: run on the Dask cluster at this address, such as tcp://10.0.0.1:8786.",
         ),
     ] = None,
+    denoise: Denoise = False,
     force: Force = False,
     *,
     hints: Hints,
@@ -73,7 +75,7 @@ def upscale(
     if not source.exists():
         raise InputError(f"{source}: no such file or folder; check the name")
     started = time.perf_counter()
-    settings: Hints = dict(hints, model=model, backend=backend, threads=threads, force=force)
+    settings: Hints = dict(hints, model=model, backend=backend, threads=threads, denoise=denoise, force=force)
     settings["tile"] = parse_size(tile, "--tile")
     if source.is_dir() and not is_ros2_bag(source):
         settings |= {"suffix": f".{suffix.lower().lstrip('.')}" if suffix else None, "scheduler": scheduler}
@@ -87,6 +89,8 @@ def upscale(
         with status_line() as show:
             totals = upscale_file(source, target, progress=lambda so_far: show(_totals(so_far)), **settings)
         print(f"{target}: {_totals(totals)}, in {time.perf_counter() - started:.2f} s")
+        if totals.noise is not None:
+            print(totals.noise)
 
 
 def _totals(totals: "Upscaled") -> str:
@@ -99,6 +103,8 @@ def _bar(finished: int, total: int, started: float) -> str:
 
 
 def _report(outcomes: "list[Outcome]", target: Path, seconds: float) -> None:
+    from lava_esr.events.denoising import Noise
+
     counts = Counter(outcome.status for outcome in outcomes)
     noted = [outcome for outcome in outcomes if outcome.notes]
     for outcome in noted[:NOTED_FILES]:
@@ -109,6 +115,8 @@ def _report(outcomes: "list[Outcome]", target: Path, seconds: float) -> None:
         if outcome.status == "failed":
             print(f"failed: {outcome.source}: {outcome.detail}")
     print(f"{target}: {counts['done']:,} upscaled in {seconds:.1f} s, {counts['skipped']:,} already there")
+    if noise := [outcome.noise for outcome in outcomes if outcome.noise is not None]:
+        print(Noise(sum(each.events for each in noise), sum(each.hot_pixels for each in noise)))
     if counts["failed"]:
         first = next(outcome.source.name for outcome in outcomes if outcome.status == "failed")
         raise InputError(

@@ -26,6 +26,7 @@ from lava_esr.events.array import (
     sort_by_time,
 )
 from lava_esr.events.clock import Clock
+from lava_esr.events.denoising import Denoiser
 from lava_esr.live.feeds import POLL_S, Feed
 from lava_esr.upscaler import Upscaler
 
@@ -43,11 +44,16 @@ class EventSink(Protocol):
 
 @dataclass
 class Statistics:
-    """Every event received is upscaled or `dropped`. `late` ones are moved to the earliest time left."""
+    """Every event received is upscaled, `dropped` under overload, or dropped as `noise` by a denoiser.
+
+    `late` ones are moved to the earliest time left.
+    """
 
     received: int = 0
     sent: int = 0
     dropped: int = 0
+    noise: int = 0
+    hot_pixels: int = 0
     late: int = 0
     lost_packets: int = 0
     bad_packets: int = 0
@@ -122,8 +128,12 @@ class _PacketQueue:
 class _OrderedUpscaler:
     """Feeds an upscaler, which takes nothing earlier than what it has seen."""
 
-    def __init__(self, upscaler: Upscaler | None, statistics: Statistics) -> None:
-        self._upscaler, self._statistics = upscaler, statistics
+    def __init__(
+        self, upscaler: Upscaler | None, statistics: Statistics, denoiser: Denoiser | None = None
+    ) -> None:
+        self._upscaler = upscaler
+        self._statistics = statistics
+        self._denoiser = denoiser
         self._step_us = upscaler.model.step_us if upscaler else 1
         self._clock = Clock(None, "join")
         self._frontier_us: int | None = None
@@ -137,7 +147,14 @@ class _OrderedUpscaler:
             events["t"][:late] = self._frontier_us
             self._statistics.late += late
         self._frontier_us = int(events["t"][-1]) // self._step_us * self._step_us
-        return self._upscaler.push(events) if self._upscaler else events
+        if self._denoiser is None:
+            return self._upscaler.push(events) if self._upscaler else events
+        events = self._denoiser.push(events)
+        self._statistics.noise, self._statistics.hot_pixels = self._denoiser.noise
+        if self._upscaler is None:
+            return events
+        # Dropped events still show that time has passed, which brings out those that wait.
+        return concatenate([self._upscaler.push(events), self._upscaler.advance(self._frontier_us)])
 
     def drain(self) -> Events:
         if self._upscaler is None or self._frontier_us is None:
@@ -163,6 +180,7 @@ def run_live(
     upscaler: Upscaler | None,
     sinks: Sequence[EventSink],
     *,
+    denoiser: Denoiser | None = None,
     stop: threading.Event | None = None,
     duration_s: float = math.inf,
     max_lag_s: float = MAX_LAG_S,
@@ -174,6 +192,7 @@ def run_live(
         feed: A `Replay`, a `Camera` or a `UdpFeed`.
         upscaler: For the feed's size, or None to pass the events on unchanged.
         sinks: Objects with `send(events)`.
+        denoiser: For the feed's size. It filters the events before the upscaler sees them.
         stop: Setting it ends the run in order.
         duration_s: The longest that the run may take.
         max_lag_s: Events that have waited so long are dropped and counted.
@@ -190,7 +209,8 @@ def run_live(
         if not seconds > 0:
             raise InputError(f"the {name} cannot be {seconds:g} s; give more than 0")
     statistics, stop = Statistics(), stop or threading.Event()
-    queue, stage = _PacketQueue(max_lag_s, statistics), _OrderedUpscaler(upscaler, statistics)
+    queue = _PacketQueue(max_lag_s, statistics)
+    stage = _OrderedUpscaler(upscaler, statistics, denoiser)
 
     def send(events: Events) -> None:
         statistics.sent += len(events)

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from lava_esr import read, upscale, write
+from lava_esr import denoise, read, upscale, write
 from lava_esr.cli import main
 from lava_esr.events.formats import WRITTEN
 from tests.cli.support import started
@@ -49,6 +49,24 @@ def test_upscale_a_file_and_a_folder(capsys, folder):
     assert_same(read("out.npz"), upscale(RECORDING))
     assert "1 of 2 files failed, starting with bad.csv" in failure(capsys, "upscale set finer --threads 1")
     assert_same(read("finer/a/in.h5"), read("out.npz"))
+
+
+def test_denoising_says_what_it_dropped(capsys):
+    noise = []
+    clean = denoise(RECORDING, report=noise.append)
+    assert 0 < noise[0].events == len(RECORDING) - len(clean)
+    for name in "ab":
+        write(f"set/{name}.npz", RECORDING)
+    for command, output, files in (
+        ("convert in.npz clean.npz", "clean.npz", 1),
+        ("live in.npz live.npz --unchanged --speed 100 --max-lag 60", "live.npz", 1),
+        ("upscale in.npz out.npz --model tiny", "out.npz", 1),
+        ("upscale set finer --model tiny --threads 1", "finer/b.npz", 2),
+    ):
+        assert main([*command.split(), "--denoise"]) == 0
+        assert f"{files * noise[0].events:,} events dropped as noise, 0 hot pixels" in capsys.readouterr().out
+        assert_same(read(output), upscale(clean, "tiny") if "tiny" in command else clean)
+    assert "another model or options" in failure(capsys, "upscale set finer --model tiny")
 
 
 def test_every_real_file_upscales(real_data):

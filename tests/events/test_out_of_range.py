@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lava_esr import EVENT_DTYPE, EventStream, LavaEsrError, Recording, read, write
+from lava_esr import EVENT_DTYPE, EventStream, LavaEsrError, Recording, denoise, read, write
 from lava_esr.errors import InputError
 from lava_esr.events.array import MAX_SIDE, MAX_TIME_US, as_events
 from lava_esr.events.background import EventWriter
@@ -121,6 +121,16 @@ def test_merging(events, size, scale):
     assert outcome(lambda: downscale(stream, scale).collect().events) == merged(valid_rows(events, size))
     anywhere = valid_rows(events, (MAX_SIDE, MAX_SIDE), in_order=False)
     assert outcome(lambda: merge_pixels(events, scale)) == merged(anywhere)
+
+
+@given(event_arrays(), sizes, mostly([1, 10**9], ODD_NUMBERS))
+def test_denoising(events, size, window_us):
+    rows = valid_rows(events, size)
+    kept = outcome(lambda: denoise(Recording(events, size), window_us).events)
+    if rows is None or window_us not in (1, 10**9):
+        assert kept is None
+    else:
+        assert set(kept) <= set(rows[1:]) and (window_us > 1 or kept == [])
 
 
 @given(event_arrays(), sizes, scales)

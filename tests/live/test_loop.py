@@ -7,9 +7,10 @@ import faery
 import numpy as np
 import pytest
 
-from lava_esr import EventStream, Upscaler, upscale
+from lava_esr import EventStream, Upscaler, denoise, upscale
 from lava_esr.errors import InputError
-from lava_esr.events.array import concatenate, make_events
+from lava_esr.events.array import concatenate, make_events, no_events
+from lava_esr.events.denoising import Denoiser
 from lava_esr.live.feeds import Camera, ConnectionLostError, Feed, Replay
 from lava_esr.live.loop import run_live, warm_up
 from tests.events.samples import assert_same_events, random_recording
@@ -41,6 +42,19 @@ def test_a_replay_keeps_its_pace_and_equals_upscaling_the_file():
     assert statistics.seconds >= 2 * RECORDING.duration_us / 1e6
     assert (statistics.received, statistics.late, statistics.dropped) == (5000, 0, 0)
     assert statistics.latencies.sum() == 5000
+
+
+def test_denoising_equals_that_of_the_file_and_noise_alone_brings_events_out(monkeypatch):
+    monkeypatch.setattr("lava_esr.live.loop.TURN_EVENTS", 1)
+    monkeypatch.setattr("lava_esr.live.loop.IDLE_S", 60)
+    stray = [make_events([2 * 10**6], 5, 5, 1)]
+    clean, sink = denoise(RECORDING), Collector()
+    with Upscaler(SIZE, "tiny") as upscaler:
+        monkeypatch.setattr(upscaler, "flush", no_events)
+        feed = Scripted(np.array_split(RECORDING.events, 9) + stray)
+        statistics = run_live(feed, upscaler, [sink], denoiser=Denoiser(SIZE), max_lag_s=60)
+    assert_same_events(concatenate(sink), upscale(clean, "tiny").events)
+    assert (statistics.noise, statistics.hot_pixels, statistics.dropped) == (5001 - len(clean), 0, 0)
 
 
 def test_overload_drops_the_oldest_and_counts_every_event():
