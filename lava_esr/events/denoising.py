@@ -6,7 +6,7 @@ Its streak, which finds hot pixels that touch, rises while it repeats a polarity
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, overload
 
 import numpy as np
 from numba import int64, uint64
@@ -37,8 +37,6 @@ EPOCH_US = MAX_TIME_US + 2 * MAX_WINDOW_US  # is added to stored times, so that 
 RING = 0b0111_0101_0111  # a pixel's neighbours, among three rows of four that start to its left
 
 PIXEL_DTYPE = np.dtype([("solitude", "u1"), ("streak", "u1"), ("p", "u1"), ("was_hot", "?")])
-
-AnyEvents = TypeVar("AnyEvents", Recording, EventStream)
 
 
 class Noise(NamedTuple):
@@ -136,9 +134,19 @@ def _filter(
     return count, new_hot
 
 
+@overload
 def denoise(
-    events: AnyEvents, window_us: int = WINDOW_US, report: Callable[[Noise], object] = lambda noise: None
-) -> AnyEvents:
+    events: Recording, window_us: int = ..., report: Callable[[Noise], object] = ...
+) -> Recording: ...
+@overload
+def denoise(
+    events: EventStream, window_us: int = ..., report: Callable[[Noise], object] = ...
+) -> EventStream: ...
+def denoise(
+    events: Recording | EventStream,
+    window_us: int = WINDOW_US,
+    report: Callable[[Noise], object] = lambda noise: None,
+) -> Recording | EventStream:
     """Drop background noise and the events of hot pixels. Those that are kept are unchanged.
 
     A blinking light that covers a single pixel is dropped too, as it looks like a hot pixel.
