@@ -324,11 +324,11 @@ class Upscale:
 
     def __post_init__(self) -> None:
         self.model = load(self.model)
-        self.output_sensor_size = (*self.model.output_size(check_size(self.sensor_size[:2])), 2)
+        self._size = check_size(np.ravel(self.sensor_size)[:2].tolist())
+        self.output_sensor_size = (*self.model.output_size(self._size), 2)
 
     def __call__(self, events: Any) -> Events:
-        size = check_size(self.sensor_size[:2])
-        finer = upscale(Recording(events, size), self.model, self.backend, self.threads).events
+        finer = upscale(Recording(events, self._size), self.model, self.backend, self.threads).events
         events = np.asarray(events)
         names = [name for name in events.dtype.names if name in ("t", "x", "y", "p")]
         if len(names) < 4:  # faery's polarity goes by another name

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import lava_esr
@@ -69,3 +70,13 @@ def test_the_core_loads_neither_lava_nor_torch(tmp_path):
 def test_help_loads_nothing_heavy(tmp_path):
     loaded = modules_after("from lava_esr.cli import main\nmain(['--help'])", tmp_path)
     assert "typer" in loaded and not loaded & {"numpy", "numba", "torch"}
+
+
+def test_no_class_name_is_defined_twice():
+    places = defaultdict(list)
+    for package in ("lava_esr", "engram_host", "netx_models"):
+        for path in (ROOT / package).rglob("*.py"):
+            for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+                if isinstance(node, ast.ClassDef):
+                    places[node.name].append(str(path.relative_to(ROOT)))
+    assert {name: paths for name, paths in places.items() if len(paths) > 1} == {}

@@ -25,7 +25,7 @@ with importing_lava():
     from lava.utils import loihi
 
 PROFILE_STEPS = 1024
-PROFILE_BYTES = 1 << 28
+PROFILE_INPUTS = 1 << 28
 STOP_S = 60.0
 
 
@@ -126,12 +126,16 @@ class LoihiBackend(_Chip):
         super().__init__(network, probe)
         self._first_input: list[Messages] = []
         self._kept_steps = 0
+        self._most_steps = min(PROFILE_STEPS, max(1, PROFILE_INPUTS // math.prod(network.input_shape)))
+
+    def restart(self) -> None:
+        super().restart()
+        self._most_steps = self._kept_steps or self._most_steps  # a profile replays one run from its start
 
     def note(self, given: Messages) -> None:
         super().note(given)
         source = self.formats[0]
-        most = min(PROFILE_STEPS, max(1, PROFILE_BYTES // math.prod(source.shape)))
-        if (ticks := min(most - self._kept_steps, source.ticks(given))) > 0:
+        if (ticks := min(self._most_steps - self._kept_steps, source.ticks(given))) > 0:
             self._first_input.append(source.concatenate([source.during(given, 0, ticks)]))
             self._kept_steps += ticks
 

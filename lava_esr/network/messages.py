@@ -133,10 +133,13 @@ class GradedMessages:
         """
         if self.trusted:
             return self
-        spans, entries = (np.require(each, requirements="CWAE") for each in (self.spans, self.entries))
+        spans, entries = (
+            np.require(each, requirements=["C", "W", "A", "E"]) for each in (self.spans, self.entries)
+        )
         if not (
             raster.is_shape(self.shape)
-            and (spans.dtype, spans.ndim, spans.shape[::2]) == (np.int64, 3, (self.shape[1], 2))
+            and spans.dtype == np.int64
+            and (spans.ndim, spans.shape[::2]) == (3, (self.shape[1], 2))
             and (entries.dtype, entries.ndim) == (ENTRY_DTYPE, 1)
             and _is_sound(spans.reshape(-1, 2), entries, int(self.shape[0]), int(self.shape[2]))
         ):

@@ -38,6 +38,7 @@ class EventPacket(NamedTuple):
 
 
 def event_packets(stream: EventStream) -> Iterator[EventPacket]:
+    """A packet for each chunk, and then an empty one that marks the end: the items of a `Source`."""
     for events in stream:
         if len(events):
             yield EventPacket(events, stream.size, int(events["t"][-1]))
@@ -70,6 +71,7 @@ class PacketReader:
 
 
 def send(port: Any, message: object) -> None:
+    """Send any object that can be pickled on a `PACKETS_OUT` port."""
     data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
     padding = bytes(-(_HEADER_BYTES + len(data)) % SLOT_BYTES)
     slots = np.frombuffer(b"".join([_MARK, len(data).to_bytes(8, "little"), data, padding]), np.uint8)
@@ -96,13 +98,13 @@ def receive(port: Any) -> Any:
 
 
 def messages(port: Any) -> Iterator[Any]:
-    """Every message up to the end of the stream."""
+    """Every message on a `PACKETS_IN` port, to the stream's end. Any other data raises `BackendError`."""
     while (message := receive(port)) is not None:
         yield message
 
 
 def send_all(port: Any, stream: Iterable[object]) -> None:
-    """Send every message, then end the stream."""
+    """Send every message on a `PACKETS_OUT` port, then end the stream. A None raises `BackendError`."""
     for message in stream:
         if message is None:
             raise BackendError("a stream holds None, which would end it early; wrap it, as in a tuple")

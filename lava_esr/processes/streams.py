@@ -34,7 +34,7 @@ class Source(AbstractProcess):
         self.out = OutPort(SHAPE)
 
 
-def _patiently(items: Iterable[object]) -> Iterator[object]:
+def _without_time_limit(items: Iterable[object]) -> Iterator[object]:
     """The items, each waited for without limit."""
     end = object()
     with waiting():
@@ -54,7 +54,7 @@ class SourceModel(PyAsyncProcessModel):
 
     def run_async(self) -> None:
         items = self.proc_params["items"]
-        send_all(self.out, _patiently(items) if self.proc_params["live"] else items)
+        send_all(self.out, _without_time_limit(items) if self.proc_params["live"] else items)
 
 
 class Sink(AbstractProcess):
@@ -95,7 +95,15 @@ def run_graph(
 ) -> Generator[Any, None, None]:
     """Run a graph under a `Supervisor`, and yield the messages of the port that `build` returns.
 
-    `build` makes and connects the Processes. The graph ends with that port's stream, or with the iterator.
+    The graph ends with that port's stream, or with the iterator.
+
+    Args:
+        build: Makes and connects the Processes.
+        stall_s: A Process is stuck if it neither computes nor waits on a port for this many seconds.
+        busy_s: It is also stuck if it computes for this many without using a port.
+
+    Raises:
+        BackendError: A Process died, is stuck or raised. A `LavaEsrError` that it raised keeps its own class.
     """
 
     def main(link: Link) -> None:

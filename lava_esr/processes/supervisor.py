@@ -180,7 +180,10 @@ class Supervisor:
 
 
 def supervise(main: Callable[[], Result], *, stall_s: float = STALL_S, busy_s: float = BUSY_S) -> Result:
-    """Call a function that builds and runs a Lava graph, under a `Supervisor`, and give what it returns."""
+    """Call a function that builds and runs a Lava graph, under a `Supervisor`, and give what it returns.
+
+    `stall_s`, `busy_s` and the errors are as for `streams.run_graph`.
+    """
     with Supervisor(lambda link: link.send(main()), stall_s=stall_s, busy_s=busy_s) as supervisor:
         result: Result = supervisor.receive()
     return result

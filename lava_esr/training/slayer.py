@@ -81,7 +81,7 @@ def from_layers(layers: Sequence[Conv]) -> torch.nn.Sequential:
     blocks = []
     for layer in layers:
         outputs, inputs, rows, columns = layer.weight.shape
-        blocks.append(make_block(inputs, outputs, (rows, columns), layer.neuron))
+        blocks.append(make_block(inputs, outputs, (rows, columns), cast(Cuba, layer.neuron)))
         blocks[-1].get_parameter("synapse.weight").data[..., 0] = torch.from_numpy(
             layer.weight / WEIGHT_SCALE
         )

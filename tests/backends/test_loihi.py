@@ -15,9 +15,11 @@ from lava_esr import load
 from lava_esr.backends import loihi, open_backend
 from lava_esr.backends.cpu import CpuBackend
 from lava_esr.errors import BackendError, ModelError
-from lava_esr.network import Conv, Cuba, Dense, Network
+from lava_esr.network import Conv, Cuba, Dense, GradedMessages, Network
 from lava_esr.network.raster import pack_counts
+from tests.backends import graded
 from tests.backends.test_lava import even, random_counts, small_model
+from tests.echo import echo_model
 
 # isort: split
 from lava.magma.core import run_configs
@@ -117,6 +119,19 @@ def test_a_dense_network_on_a_board_that_the_user_chose(calls, monkeypatch):
     layer = Dense(even(np.random.default_rng(0), (3, 10)), Cuba(50, 4096, 1000))
     run_like_the_cpu(Network((10, 1, 1), (layer,)))
     assert calls() == [["PyToNxAdapter", None], ["NxToPyAdapter", None], ["Loihi2HwCfg", []]]
+
+
+def test_graded_messages_go_through_the_adapters_and_a_reset_asks_for_a_board_again(calls):
+    network = echo_model().network((5, 4))
+    dense = graded.random_input(np.random.default_rng(0), network.input_shape, 6)
+    expected = graded.by_the_equations(network, dense)[-1].messages
+    with open_backend("loihi", network) as chip:
+        first = chip.run(GradedMessages.from_dense(dense)).to_dense()
+        chip.reset()
+        second = chip.run(GradedMessages.from_dense(dense)).to_dense()
+    np.testing.assert_array_equal([first, second], [expected] * 2)
+    assert expected.min() < -1 and chip.profile.steps == 6
+    assert calls()[:2] == calls()[4:6] == [["PyToN3ConvAdapter", 16], ["NxToPyAdapter", 16]]
 
 
 def test_there_is_no_profile_before_a_run(calls):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lava_esr.backends.cpu import CpuBackend
 from lava_esr.errors import ModelError
 from lava_esr.native.simd import kernel
-from lava_esr.network.layers import Network
+from lava_esr.network.layers import Conv, Network, Shape
 from lava_esr.network.messages import GRADED_BITS, VALUE, Entries, GradedFormat, GradedMessages, Spans
 from lava_esr.network.neurons import ACTIVATION_SHIFT, STATE_LIMIT
 
@@ -33,11 +33,26 @@ class LayerPeaks(NamedTuple):
         return self.sum < STATE_LIMIT and max(self.received, self.sent) < 1 << GRADED_BITS - 1
 
 
+class _WideConv(NamedTuple):
+    weight: Sums  # (rows, columns, in, out)
+    bias: Sums  # (height, width, out)
+    padding: Sums
+    stride: Sums
+
+    @classmethod
+    def of(cls, conv: Conv, shape: Shape) -> "_WideConv":
+        bias = np.array(0 if conv.bias is None else conv.bias, np.int64) << ACTIVATION_SHIFT
+        return cls(
+            np.ascontiguousarray(conv.weight.transpose(2, 3, 1, 0), np.int64),
+            np.broadcast_to(bias, shape).transpose(1, 2, 0).copy(),
+            *np.array([conv.padding, conv.stride], np.int64),
+        )
+
+
 @kernel
-def _add_up(
-    spans: Spans, entries: Entries, weight: Sums, padding: Sums, stride: Sums, bias: Sums, sums: Sums
-) -> int:
-    """Add messages to `sums`, and give the peak. Channels come last: `weight` is (rows, columns, in, out)."""
+def _add_up(spans: Spans, entries: Entries, conv: _WideConv, sums: Sums) -> int:
+    """Add messages to `sums`, which is (height, width, channels), and give the peak."""
+    weight, bias, padding, stride = conv
     height, width, channels = sums.shape
     added = np.zeros((width, channels), np.int64)
     reached = np.zeros(width, np.bool_)
@@ -87,19 +102,14 @@ def measure_peaks(
     if not isinstance(engine.formats[0], GradedFormat):
         raise ModelError("the network is not graded; check_chip_ranges covers it for any input")
     sums = [np.zeros((height, width, channels), np.int64) for channels, height, width in network.shapes[1:]]
-    tables = []
-    for conv, shape in zip(network.convs, network.shapes[1:], strict=True):
-        bias = np.array(0 if conv.bias is None else conv.bias, np.int64) << ACTIVATION_SHIFT
-        weight = np.ascontiguousarray(conv.weight.transpose(2, 3, 1, 0), np.int64)
-        geometry = np.array([conv.padding, conv.stride], np.int64)
-        tables.append((weight, *geometry, np.broadcast_to(bias, shape).transpose(1, 2, 0)))
-    sum_peaks = [int(abs(bias).max()) for *_, bias in tables]
+    convs = list(map(_WideConv.of, network.convs, network.shapes[1:]))
+    sum_peaks = [int(abs(conv.bias).max()) for conv in convs]
     message_peaks = [0] * len(engine.formats)
     for given in map(engine.check, inputs):
         for index, messages in enumerate(each.checked() for each in [given, *engine.run_layers(given)]):
             values = messages.to_list()[:, VALUE].astype(np.int64)
             message_peaks[index] = max(message_peaks[index], int(abs(values).max(initial=0)))
-            if index < len(tables):
-                peak = _add_up(messages.spans, messages.entries, *tables[index], sums[index])
+            if index < len(convs):
+                peak = _add_up(messages.spans, messages.entries, convs[index], sums[index])
                 sum_peaks[index] = max(sum_peaks[index], peak)
     return list(map(LayerPeaks, message_peaks, sum_peaks, message_peaks[1:]))

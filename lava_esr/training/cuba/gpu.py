@@ -1,14 +1,14 @@
 """SLAYER blocks on a GPU: a channels-last convolution over all steps at once, and a fused Triton neuron."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from lava_esr.backends.cpu.synapses import LANES
 from lava_esr.errors import needs_extra
 from lava_esr.network.layers import Conv, Shape
-from lava_esr.network.neurons import DECAY_ONE
+from lava_esr.network.neurons import DECAY_ONE, Cuba
 from lava_esr.network.raster import Raster, pack_spikes, unpack_counts
 from lava_esr.training.cuba.chain import ChainOutput, FastChain
 from lava_esr.training.slayer import WEIGHT_SCALE
@@ -37,7 +37,7 @@ def _fire(
     STEPS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """The neuron of `lava_esr.network.layers`, with the layer's step of delay. The current cannot wrap."""
+    """The `Cuba` neuron, with the layer's step of delay. The current cannot wrap."""
     place = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     live = place < neurons
     u, v = tl.zeros([BLOCK], tl.int32), tl.zeros([BLOCK], tl.int32)
@@ -85,7 +85,7 @@ class _Neurons(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, sums: torch.Tensor, layer: Conv, constants: list[float]) -> torch.Tensor:
         spikes, voltages = torch.empty_like(sums), torch.empty_like(sums, dtype=torch.int32)
-        neurons, neuron = sums[0].numel(), layer.neuron
+        neurons, neuron = sums[0].numel(), cast(Cuba, layer.neuron)
         grid, sizes = (triton.cdiv(neurons, NEURONS_A_PROGRAM),), (len(sums), NEURONS_A_PROGRAM)
         keeps = DECAY_ONE - neuron.current_decay, DECAY_ONE - neuron.voltage_decay
         _fire[grid](sums, spikes, voltages, neurons, neuron.threshold * WEIGHT_SCALE, *keeps, *sizes)
