@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -11,15 +12,17 @@ from numpy.typing import NDArray
 from lava_esr.decoders.counting import CountingDesign
 from lava_esr.decoders.readout import READOUT_ONE, Readout, ReadoutFilter
 from lava_esr.decoders.rows import EventsByRow
-from lava_esr.events.array import Events, Size, concatenate
+from lava_esr.events.array import Events, Size, concatenate, make_events
 from lava_esr.native.simd import kernel, prefetch, take_ticket
 from lava_esr.native.threads import Tickets, share_work
 from lava_esr.network.layers import Integers
 from lava_esr.network.model import POLARITIES, Decoder, Model, check_setting
-from lava_esr.network.raster import Raster
+from lava_esr.network.neurons import DECAY_ONE, STATE_SHIFT
+from lava_esr.network.raster import Raster, pack_spikes
 
 Floats = NDArray[np.float32]
 FETCH_AHEAD = 8  # events
+TIE_BREAK = 32  # in 1024ths: more than a forgotten credit, and far less than a fresh one
 
 # softplus(z) - max(z, 0) by |z|, as a table: it is fast, and the same on every machine.
 _BEND_SHIFT = 3
@@ -33,6 +36,10 @@ class Placed(CountingDesign):
     Each sub-pixel's share is in proportion to the softplus of its readout, and is added to its credit. The
     event goes to the largest credit + `greed` * share, which then pays 1. Credits lose the fraction `leak`
     each step.
+
+    An event with no other near it says nothing of its place, and the least bias in its shares would send
+    every such event to one sub-pixel. So an event whose readout is exactly that of an isolated one gets
+    even shares, and a pixel's sub-pixels take turns to win the tie.
     """
 
     name = "placed"
@@ -139,12 +146,69 @@ class CreditRule:
         return placed
 
 
+def _isolated_spikes(model: Model, polarity: int) -> NDArray[np.bool_]:
+    """(steps, channels, 1, 1): what the last layer sends at an isolated event's pixel until it is decoded."""
+    reach = sum(max(layer.padding) for layer in model.layers) // 2  # from further out, nothing comes back
+    spikes = np.zeros((model.delay_steps + 1, POLARITIES, 2 * reach + 1, 2 * reach + 1), np.bool_)
+    spikes[0, polarity, reach, reach] = True
+    for layer in model.layers:
+        neuron: Any = layer.neuron
+        earlier = np.pad(spikes[:-1], [(1, 0), (0, 0), *((side, side) for side in layer.padding)])
+        fields = np.lib.stride_tricks.sliding_window_view(earlier, layer.weight.shape[2:], (2, 3))
+        sums = np.einsum("tiyxab,oiab->toyx", fields, layer.weight, dtype=np.int64)
+        spikes = np.zeros(sums.shape, np.bool_)
+        current = voltage = 0 * sums[0]
+        for step, total in enumerate(sums):
+            current = _decayed(current, neuron.current_decay) + (total << STATE_SHIFT)
+            voltage = _decayed(voltage, neuron.voltage_decay) + current
+            spikes[step] = voltage > neuron.threshold << STATE_SHIFT
+            voltage[spikes[step]] = 0
+    return spikes[:, :, reach, reach, None, None]
+
+
+def _decayed(state: NDArray[np.int64], decay: int) -> NDArray[np.int64]:
+    return np.sign(state) * (np.abs(state) * (DECAY_ONE - decay) // DECAY_ONE)
+
+
+@lru_cache(8)
+def _isolated_values(model: Model, readout: Readout) -> Integers:
+    """(polarities, sub-pixels): the readout of an event with no other near it in space and time."""
+    values = []
+    for polarity in range(POLARITIES):
+        spikes = _isolated_spikes(model, polarity)
+        rows = EventsByRow.of(make_events([0], 0, 0, polarity), 1, -model.delay_steps, model.step_us)
+        values.append(ReadoutFilter(readout, (spikes.shape[1], 1, 1)).read(rows, pack_spikes(spikes), 0)[0])
+    return np.array(values)
+
+
+@kernel
+def _even_out(rows: EventsByRow, values: Integers, isolated: Integers, turns: NDArray[np.uint8]) -> None:
+    """Give isolated events even `values`. A hash of the pixel says which sub-pixel has the first turn."""
+    cells = values.shape[1]
+    for y in range(len(turns)):
+        for k in range(rows.start[y], rows.start[y + 1]):
+            equal = 0
+            while equal < cells and values[k, equal] == isolated[rows.p[k], equal]:
+                equal += 1
+            if equal == cells:
+                pixel = POLARITIES * rows.x[k] + rows.p[k]
+                mixed = ((y << 15) + pixel + 1) * 0x9E3779B1 & 0x7FFFFFFF
+                first = (mixed ^ mixed >> 15) * 0x85EBCA6B >> 24
+                values[k] = 0
+                values[k, (first + turns[y, pixel]) % cells] = TIE_BREAK
+                turns[y, pixel] += 1
+
+
 class PlacedDecoder(Decoder):
     def __init__(self, model: Model, placed: Placed, size: Size, threads: int) -> None:
         self._filter = ReadoutFilter(placed.readout, model.network(size).shapes[-1], threads)
         self._rule = CreditRule(size, model.scale, placed.greed, placed.leak, threads)
+        self._isolated = _isolated_values(model, placed.readout)
+        self._turns = np.zeros((size[1], size[0] * POLARITIES), np.uint8)
         self._step_us = model.step_us
 
     def decode(self, events: Events, output: Raster, first_step: int) -> Events:
         rows = EventsByRow.of(events, len(output), first_step, self._step_us)
-        return self._rule.place(events, rows, self._filter.read(rows, output, first_step), first_step)
+        values = self._filter.read(rows, output, first_step)
+        _even_out(rows, values, self._isolated, self._turns)
+        return self._rule.place(events, rows, values, first_step)
