@@ -154,8 +154,8 @@ def _isolated_spikes(model: Model, polarity: int) -> NDArray[np.bool_]:
     for layer in model.layers:
         neuron: Any = layer.neuron
         earlier = np.pad(spikes[:-1], [(1, 0), (0, 0), *((side, side) for side in layer.padding)])
-        fields = np.lib.stride_tricks.sliding_window_view(earlier, layer.weight.shape[2:], (2, 3))
-        sums = np.einsum("tiyxab,oiab->toyx", fields, layer.weight, dtype=np.int64)
+        fields = np.lib.stride_tricks.sliding_window_view(earlier, (1, *layer.weight.shape[1:]))
+        sums = np.einsum("tyxiab,oiab->toyx", fields[:, 0, :, :, 0], layer.weight, dtype=np.int64)
         spikes = np.zeros(sums.shape, np.bool_)
         current = voltage = 0 * sums[0]
         for step, total in enumerate(sums):
