@@ -57,5 +57,5 @@ def test_the_limit_that_binds_is_named():
 def test_a_size_that_is_missing_or_impossible_is_refused():
     with pytest.raises(InputError, match=r"size=\(128, 128\)"):
         fit(model_of())
-    with pytest.raises(ModelError, match="leave out --size"):
+    with pytest.raises(ModelError, match="leave out size"):
         fit(strided_network(np.random.default_rng(0)), (64, 64))
