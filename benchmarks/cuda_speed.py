@@ -26,12 +26,15 @@ def timed(workload: Workload, name: str, decode: bool) -> tuple[float, int]:
             if decode
             else backend.run
         )
+        inputs = workload.events if decode else workload.inputs()
         for start in starts:
-            given = (workload.events if decode else workload.counts)(start, start + SLAB_STEPS)
+            given = inputs(start, start + SLAB_STEPS)
             began = time.perf_counter()
             output = run(given)
             seconds.append(time.perf_counter() - began)
-            checksum = zlib.crc32(output.tobytes(), checksum)
+            checksum = zlib.crc32(
+                (output if decode else backend.formats[-1].to_list(output)).tobytes(), checksum
+            )
     return (len(starts) - 1) * SLAB_STEPS * workload.step_us / 1e6 / sum(seconds[1:]), checksum
 
 
@@ -44,7 +47,7 @@ def main() -> None:
     options = parser.parse_args()
     recording = moving_edges(round(options.rate * options.seconds), options.size, options.rate)
     workload = Workload.of(recording, lava_esr.load(options.model))
-    for label, decode in (("counts to spikes", False), ("events to events", True)):
+    for label, decode in (("messages to messages", False), ("events to events", True)):
         (gpu, gpu_sum), (cpu, cpu_sum) = (timed(workload, name, decode) for name in ("cuda", "cpu"))
         print(f"{label}: cuda {gpu:.3g}× real time, cpu {cpu:.3g}×")
         if gpu_sum != cpu_sum:

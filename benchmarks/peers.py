@@ -121,8 +121,9 @@ def run_peer(library: str, way: str, network: Network, counts: np.ndarray, clock
 def run_engine(workload: Workload, threads: int, clock: Callable) -> float:
     """The median seconds a step."""
     engine, seconds = CpuBackend(workload.network, threads), []
+    inputs = workload.inputs()
     for start in range(0, SLABS * SLAB_STEPS, SLAB_STEPS):
-        counts, began = workload.counts(start, start + SLAB_STEPS), clock()
+        counts, began = inputs(start, start + SLAB_STEPS), clock()
         engine.run(counts)
         seconds.append((clock() - began) / SLAB_STEPS)
     return float(np.median(seconds[1:]))
@@ -148,8 +149,8 @@ def main() -> None:
         recording = moving_edges(round(duration_us * RATE_HZ / 1e6))
     workload = Workload.of(recording, model)
     network, lead, steps = workload.network, len(model.layers), WARM_STEPS + TIMED_STEPS
-    counts = unpack_counts(workload.counts(0, steps), network.input_shape)
-    expected = unpack_spikes(CpuBackend(network).run(workload.counts(0, steps + lead)), network.shapes[-1])[
+    counts = unpack_counts(workload.inputs()(0, steps), network.input_shape)
+    expected = unpack_spikes(CpuBackend(network).run(workload.inputs()(0, steps + lead)), network.shapes[-1])[
         lead:
     ]
     print(

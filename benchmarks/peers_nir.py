@@ -29,7 +29,7 @@ def scene_counts(model: Model, side: int, steps: int) -> np.ndarray:
     """The busiest square of the built-in scene, as (steps, 2, side, side)."""
     (recording,) = simulate(demo_scene((128, 96)).frames(steps * model.step_us))
     workload = Workload.of(recording, model)
-    counts = unpack_counts(workload.counts(0, steps), workload.network.input_shape)
+    counts = unpack_counts(workload.inputs()(0, steps), workload.network.input_shape)
     squares = np.lib.stride_tricks.sliding_window_view(counts.sum(axis=(0, 1)), (side, side)).sum(axis=(2, 3))
     y, x = np.unravel_index(squares.argmax(), squares.shape)
     return counts[:, :, y : y + side, x : x + side]

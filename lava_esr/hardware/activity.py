@@ -1,4 +1,4 @@
-"""Counting what each core does in each step, from the spikes of a run on the `cpu` engine."""
+"""Counting what each core does in each tick, from the messages of a run on the `cpu` engine."""
 
 from dataclasses import dataclass
 
@@ -16,20 +16,16 @@ from lava_esr.hardware.placement import (
 )
 from lava_esr.native.simd import kernel
 from lava_esr.network.layers import Conv, Input, Network, Shape
-from lava_esr.network.raster import WORD_BITS, Raster
-
-COUNT_BITS = 8
-
-SpikeList = NDArray[np.int32]  # (spikes, step and channel and row and column)
+from lava_esr.network.messages import TICK, MessageList, Messages
 
 
 @dataclass(frozen=True)
 class Activity:
-    """Exact counts as (steps, cores), with the cores of one layer after another.
+    """Exact counts as (ticks, cores), with the cores of one layer after another.
 
-    A spike's work counts in the step that sends it, and a zero weight is no synaptic operation. `neurons` and
-    `active` are (cores); `active` counts the neurons whose state is not zero after the last step.
-    `host_spikes`, (steps), enter or leave the chip.
+    A count or a graded message is one spike. Its work counts in the tick that sends it, and a zero weight is
+    no synaptic operation. `neurons` and `active` are (cores); `active` counts the neurons whose state is not
+    zero after the last tick. `host_spikes`, (ticks), enter or leave the chip.
     """
 
     synaptic_operations: Indices
@@ -42,28 +38,12 @@ class Activity:
 
 
 @kernel
-def _list_spikes(raster: Raster, field_bits: int) -> SpikeList:
-    """Every field that is not zero: a count is one graded spike."""
-    height, steps, words, pitch = raster.shape
-    fields, mask = WORD_BITS // field_bits, (1 << field_bits) - 1
-    found, count = np.empty((np.count_nonzero(raster) * fields, 4), np.int32), 0
-    for y in range(height):
-        for step in range(steps):
-            for word in range(words):
-                for x in range(pitch):
-                    bits, channel = np.int64(raster[y, step, word, x]), word * fields
-                    while bits:
-                        found[count] = step, channel, y, x
-                        count += (bits & mask) != 0
-                        bits, channel = bits >> field_bits, channel + 1
-    return found[:count]
-
-
-@kernel
-def _receive(spikes: SpikeList, rows: Indices, columns: Indices, synapses: Indices, totals: Indices) -> None:
-    """`synapses` is (in, rows, columns, blocks); `totals` is (operations and messages, steps, *grid)."""
+def _receive(
+    spikes: MessageList, rows: Indices, columns: Indices, synapses: Indices, totals: Indices
+) -> None:
+    """`synapses` is (in, rows, columns, blocks); `totals` is (operations and messages, ticks, *grid)."""
     for index in range(len(spikes)):
-        step, channel, y, x = spikes[index, 0], spikes[index, 1], spikes[index, 2], spikes[index, 3]
+        tick, channel, y, x = spikes[index, 0], spikes[index, 1], spikes[index, 2], spikes[index, 3]
         last_row = -1
         for tap_y in range(rows.shape[1]):
             row, last_column = rows[y, tap_y], -1
@@ -74,23 +54,23 @@ def _receive(spikes: SpikeList, rows: Indices, columns: Indices, synapses: Indic
                 if column < 0:
                     continue
                 for block in range(synapses.shape[3]):
-                    totals[0, step, block, row, column] += synapses[channel, tap_y, tap_x, block]
+                    totals[0, tick, block, row, column] += synapses[channel, tap_y, tap_x, block]
                     if row != last_row and column != last_column:
-                        totals[1, step, block, row, column] += 1
+                        totals[1, tick, block, row, column] += 1
                 last_column = column
             last_row = row
 
 
 @kernel
 def _send(
-    spikes: SpikeList, block: Shape, channels: int, rows: Indices, columns: Indices, totals: Indices
+    spikes: MessageList, block: Shape, channels: int, rows: Indices, columns: Indices, totals: Indices
 ) -> None:
-    """`totals` is (spikes and messages, steps, *grid)."""
+    """`totals` is (spikes and messages, ticks, *grid)."""
     for index in range(len(spikes)):
-        step, channel, y, x = spikes[index, 0], spikes[index, 1], spikes[index, 2], spikes[index, 3]
+        tick, channel, y, x = spikes[index, 0], spikes[index, 1], spikes[index, 2], spikes[index, 3]
         group, row, column = channel // block[0], y // block[1], x // block[2]
-        totals[0, step, group, row, column] += 1
-        totals[1, step, group, row, column] += channels * rows[y] * columns[x]
+        totals[0, tick, group, row, column] += 1
+        totals[1, tick, group, row, column] += channels * rows[y] * columns[x]
 
 
 def _per_core(neurons: NDArray[np.bool_], layer: LayerPlacement) -> Indices:
@@ -112,15 +92,15 @@ class _LayerCounter:
         self._neurons = _per_core(np.ones(layer.shape, np.bool_), layer)
 
     def count(
-        self, given: SpikeList, fired: SpikeList, active: NDArray[np.bool_], steps: int
+        self, given: MessageList, fired: MessageList, active: NDArray[np.bool_], ticks: int
     ) -> dict[str, Indices]:
         """This layer's cores in each field of `Activity` that has cores."""
-        totals, onward = np.zeros((4, steps, *self._layer.grid), np.int64), self._onward
+        totals, onward = np.zeros((4, ticks, *self._layer.grid), np.int64), self._onward
         _receive(given, *self._reach, self._synapses, totals[:2])
         _send(fired, self._layer.block, onward.channels, onward.rows, onward.columns, totals[2:])
         names = "synaptic_operations", "received", "spikes", "sent"
-        by_step = dict(zip(names, totals.reshape(4, steps, -1), strict=True))
-        return by_step | {"neurons": self._neurons, "active": _per_core(active, self._layer)}
+        by_tick = dict(zip(names, totals.reshape(4, ticks, -1), strict=True))
+        return by_tick | {"neurons": self._neurons, "active": _per_core(active, self._layer)}
 
 
 class ActivityCounter:
@@ -136,18 +116,20 @@ class ActivityCounter:
                 [_LayerCounter(*part, onward) for part, onward in zip(parts, fanouts, strict=True)]
             )
 
-    def run(self, counts: Raster) -> list[Activity]:
-        """Advance by the steps of `counts`, and give their activity for each placement."""
+    def run(self, given: Messages) -> list[Activity]:
+        """Advance by the ticks of an input, and give their activity for each placement."""
+        formats = self.engine.formats
+        ticks = formats[0].ticks(given)
         if isinstance(self.engine.network.layers[0], Input):  # nothing is connected to it
-            counts = np.zeros_like(counts)
-        steps, rasters = counts.shape[1], self.engine.run_layers(counts)
-        spikes = [_list_spikes(counts, COUNT_BITS), *(_list_spikes(raster, 1) for raster in rasters)]
+            given = formats[0].silence(ticks)
+        messages = [given, *self.engine.run_layers(given)]
+        spikes = [kind.to_list(each) for kind, each in zip(formats, messages, strict=True)]
         active = [np.logical_or(*layer.state()) for layer in self.engine.layers]
-        host_spikes = np.bincount(np.concatenate([spikes[0][:, 0], spikes[-1][:, 0]]), minlength=steps)
+        host_spikes = np.bincount(np.concatenate([spikes[0][:, TICK], spikes[-1][:, TICK]]), minlength=ticks)
         activities = []
         for counters in self._counters:
             layers = [
-                each.count(spikes[i], spikes[i + 1], active[i], steps) for i, each in enumerate(counters)
+                each.count(spikes[i], spikes[i + 1], active[i], ticks) for i, each in enumerate(counters)
             ]
             fields = {name: np.concatenate([layer[name] for layer in layers], axis=-1) for name in layers[0]}
             activities.append(Activity(**fields, host_spikes=host_spikes))

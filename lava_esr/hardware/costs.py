@@ -1,7 +1,8 @@
 """From a run's activity to a chip's time, power and latency.
 
-A core updates its neurons while it takes in spikes, so it needs the longer of the two times. A step ends when
-the slowest core has finished and the barrier has passed. Hops and links between chips are not modelled.
+A core updates its neurons while it takes in spikes, so it needs the longer of the two times. A tick ends when
+the slowest core has finished and the barrier has passed, and a step of data is one or more ticks. Hops and
+links between chips are not modelled.
 """
 
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from lava_esr.hardware.fitting import chip_warnings
 from lava_esr.hardware.placement import LayerPlacement, chips_needed, place
 from lava_esr.hardware.rows import Range, Row
 from lava_esr.hardware.workload import Workload
+from lava_esr.network.messages import GradedFormat
 
 Floats = NDArray[np.float64]
 # Active neurons are counted once a packet.
@@ -54,17 +56,17 @@ def finish_times_s(busy_s: Floats, step_s: float) -> Floats:
 
 @dataclass
 class _Ledger:
-    """A chip's totals so far. Times and energies have a row for each set of costs."""
+    """A chip's totals so far. Times, which are by tick, and energies have a row for each set of costs."""
 
     chip: Chip
     layers: list[LayerPlacement]
-    step_s: list[Floats] = field(default_factory=list)
+    tick_s: list[Floats] = field(default_factory=list)
     dynamic_j: list[list[float]] = field(default_factory=list)
     host_spikes: list[NDArray[np.int64]] = field(default_factory=list)
     synaptic_operations: int = 0
 
     def add(self, activity: Activity) -> None:
-        self.step_s.append(np.array([step_times_s(activity, costs) for costs in self.chip.costs]))
+        self.tick_s.append(np.array([step_times_s(activity, costs) for costs in self.chip.costs]))
         self.dynamic_j.append([dynamic_energy_j(activity, costs) for costs in self.chip.costs])
         self.host_spikes.append(activity.host_spikes)
         self.synaptic_operations += int(activity.synaptic_operations.sum())
@@ -90,7 +92,10 @@ def _figures(workload: Workload, busy_s: Floats, dynamic_j: float, static_w: flo
 
 def _row(workload: Workload, ledger: _Ledger) -> Row:
     chip, chips = ledger.chip, chips_needed(ledger.layers, ledger.chip)
-    step_s, host_spikes = np.concatenate(ledger.step_s, axis=1), np.concatenate(ledger.host_spikes)
+    tick_s = np.concatenate(ledger.tick_s, axis=1)
+    step_s = tick_s.reshape(len(chip.costs), -1, workload.ticks_per_step).sum(axis=2)
+    host_spikes = np.concatenate(ledger.host_spikes).reshape(-1, workload.ticks_per_step).sum(axis=1)
+    is_graded = isinstance(workload.network.formats[-1], GradedFormat)
     cases = [
         _figures(workload, chip_s + host_spikes * host_s, dynamic_j, chips * static_w)
         for chip_s, dynamic_j in zip(step_s, np.sum(ledger.dynamic_j, axis=0), strict=True)
@@ -112,6 +117,7 @@ def _row(workload: Workload, ledger: _Ledger) -> Row:
         host_spikes_per_step=float(host_spikes.mean()),
         notes=(
             "The host's encoding, decoding and energy are left out.",
+            *["The chip's costs are those of binary LIF neurons, not of graded ones."] * is_graded,
             *chip_warnings(workload.network, chip),
         ),
         sources=(*chip.sources, *(f"Costs: {costs.source}" for costs in chip.costs)),
@@ -128,10 +134,11 @@ def model_chips(workload: Workload, chips: list[Chip], budget_s: float) -> tuple
             skipped[chip.name] = str(error)
     if ledgers:
         placements = [ledger.layers for ledger in ledgers]
-        ActivityCounter(workload.network, placements).run(workload.counts(0, 1))  # compile outside the budget
+        ActivityCounter(workload.network, placements).run(workload.inputs()(0, 1))  # compile beforehand
         counter = ActivityCounter(workload.network, placements)
+        inputs = workload.inputs()
         max_steps = min(MAX_SAMPLE_STEPS, workload.steps // MIN_SAMPLES)
         for start, stop in workload.packets(budget_s, max_steps, workload.delay_steps):
-            for ledger, activity in zip(ledgers, counter.run(workload.counts(start, stop)), strict=True):
+            for ledger, activity in zip(ledgers, counter.run(inputs(start, stop)), strict=True):
                 ledger.add(activity)
     return [_row(workload, ledger) for ledger in ledgers], skipped

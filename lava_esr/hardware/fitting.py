@@ -32,7 +32,8 @@ class Tiling:
 class Fit:
     """`limit` is the fullest resource of the layer with the most cores.
 
-    Host bytes are those of one step sent densely. `largest_sensor` has the proportions of `size`.
+    Host bytes are those of one step, with each of its ticks sent densely. `largest_sensor` has the
+    proportions of `size`.
     """
 
     chip: str
@@ -109,7 +110,9 @@ def chip_warnings(network: Network, chip: Chip) -> list[str]:
         check_chip_ranges(network)
     except ModelError as error:
         warnings.append(f"In the worst case, {error}.")
-    if network.input_bits > 1 and not chip.graded_spikes:
+    if network.formats[-1].bits > 1 and not chip.graded_spikes:
+        warnings.append(f"The layers send graded messages, so {chip.name} cannot run them.")
+    elif network.formats[0].bits > 1 and not chip.graded_spikes:
         warnings.append(f"The input is counts, but {chip.name} carries only binary spikes.")
     if chip.max_exact_width and network.input_shape[2] > chip.max_exact_width:
         warnings.append(
@@ -154,7 +157,11 @@ def fit(model: Subject, size: Size | None = None, chip: ChipLike = "loihi2") -> 
         >>> fit("tiny", (128, 128)).chips
         1
     """
-    network, chip = _network_at(load_subject(model), size), load_chip(chip)
+    subject = load_subject(model)
+    network = _network_at(subject, size)
+    network.check()
+    chip = load_chip(chip)
+    ticks = subject.ticks_per_step if isinstance(subject, Model) else 1
     layers, size = place(network, chip), (network.input_shape[2], network.input_shape[1])
     chips = chips_needed(layers, chip)
     largest_sensor, tiling = _what_fits_one_chip(network, size, chip)
@@ -169,8 +176,8 @@ def fit(model: Subject, size: Size | None = None, chip: ChipLike = "loihi2") -> 
         chips=chips,
         limit=max(layers, key=lambda layer: layer.cores).limit(chip),
         layers=layers,
-        host_in_bytes=-(-inputs * network.input_bits // 8),
-        host_out_bytes=-(-math.prod(layers[-1].shape) // 8),
+        host_in_bytes=ticks * -(-inputs * network.formats[0].bits // 8),
+        host_out_bytes=ticks * -(-math.prod(layers[-1].shape) * network.formats[-1].bits // 8),
         largest_sensor=largest_sensor,
         tiling=tiling,
         warnings=chip_warnings(network, chip),

@@ -4,6 +4,7 @@ A trial makes three passes over the start of the recording, each until its time 
 flat out, and live, with events arriving at the camera's pace.
 """
 
+import math
 import pickle
 import sys
 import time
@@ -23,7 +24,7 @@ from lava_esr.events.array import Column, Recording, make_events
 from lava_esr.hardware.meters import MIN_METERED_S, meters_for
 from lava_esr.hardware.rows import REFERENCE, Row
 from lava_esr.hardware.workload import MAX_PACKET_STEPS, Workload
-from lava_esr.network.raster import count_spikes, no_counts
+from lava_esr.network.messages import VALUE, MessageList
 from lava_esr.upscaler import Upscaler, upscale
 
 Readings = dict[str, Any]
@@ -37,6 +38,9 @@ class TrialPass:
 
     def __init__(self, workload: Workload, backend: Backend) -> None:
         self._workload, self._backend = workload, backend
+        if not workload.network.forgets:  # an earlier pass would leave its mark for good
+            backend.reset()
+        self._inputs = workload.inputs()
         self._upscaler = workload.model and Upscaler(workload.recording.size, workload.model, backend)
 
     def run(self, start: int, stop: int) -> Column:
@@ -44,22 +48,29 @@ class TrialPass:
         if self._upscaler:
             early = self._upscaler.push(workload.events(start, stop))
             return np.concatenate([early["t"], self._upscaler.advance(workload.time_us(stop))["t"]])
-        self._backend.run(workload.counts(start, stop))
+        self._backend.run(self._inputs(start, stop))
         return workload.events(start - workload.delay_steps, stop - workload.delay_steps)["t"]
 
 
 def _first_step(backend: Backend) -> None:
-    backend.run(no_counts(backend.network.input_shape, 1))
+    backend.run(backend.formats[0].silence(1))
+
+
+def _distinct(lines: MessageList) -> int:
+    whole_lines = np.ascontiguousarray(lines).view(f"V{lines.shape[1] * lines.itemsize}")
+    return len(np.unique(whole_lines))
 
 
 def agreement(workload: Workload, backend: Backend, budget_s: float) -> Readings:
-    """Hold the last layer's spikes against the reference's. The back end has run only `_first_step`."""
+    """Hold the last layer's messages against the reference's. The back end has run only `_first_step`."""
     reference, both, either = CpuBackend(workload.network), 0, 0
     _first_step(reference)
+    inputs, output = workload.inputs(), backend.formats[-1]
     for start, stop in workload.packets(budget_s):
-        counts = workload.counts(start, stop)
-        expected, spikes = reference.run(counts), backend.run(counts)
-        both, either = both + count_spikes(expected & spikes), either + count_spikes(expected | spikes)
+        given = inputs(start, stop)
+        lines = np.concatenate([output.to_list(each.run(given)) for each in (reference, backend)])
+        both += len(lines) - _distinct(lines)
+        either += _distinct(lines[:, :VALUE])
     return {"agreement": both / either if either else None, "compared_spikes": either}
 
 
@@ -111,15 +122,16 @@ def _energy(energy_j: float, spent_s: float, events: int, source: str) -> Readin
 def with_profile(row: Row, workload: Workload, profile: Any) -> Row:
     """Put the board's readings in place of the host's. Between steps it is taken to draw static power."""
     busy_s = profile.steps * profile.time_per_step_s
-    idle_s = max(0, profile.steps * workload.step_us / 1e6 - busy_s)
+    steps = profile.steps / workload.ticks_per_step  # the board counts ticks
+    idle_s = max(0, steps * workload.step_us / 1e6 - busy_s)
     energy_j = profile.total_power_w * busy_s + profile.static_power_w * idle_s
-    events = len(workload.events(0, profile.steps))
-    source = f"Intel's profilers, for the board over {profile.steps:,} steps"
+    events = len(workload.events(0, math.ceil(steps)))
+    source = f"Intel's profilers, for the board over {steps:,.0f} steps"
     return replace(
         row,
         **_energy(energy_j, busy_s + idle_s, events, source),
         static_w=profile.static_power_w,
-        synaptic_operations_per_step=profile.syn_ops_per_step,
+        synaptic_operations_per_step=profile.syn_ops_per_step * workload.ticks_per_step,
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,11 +11,11 @@ from lava_esr.errors import InputError
 from lava_esr.events.array import Events, Recording, Size, between
 from lava_esr.models import ModelLike, load, locate
 from lava_esr.network import Input, Model, Network, load_network
-from lava_esr.network.encoding import encode
+from lava_esr.network.messages import GradedFormat, GradedMessages, Messages
 from lava_esr.network.netx import GROUP, open_netx
-from lava_esr.network.raster import Raster, no_counts
 
 FOREIGN_STEP_US = 1000  # NetX stores no step length
+GRADED_ONE = 4096  # SLAYER's 1.0 as a message
 MIN_OUTPUT_STEPS = 6
 MAX_PACKET_STEPS = 256
 MAX_PACKET_NEURON_STEPS = 1 << 29
@@ -60,6 +60,10 @@ class Workload:
         return self.model.step_us if self.model else FOREIGN_STEP_US
 
     @property
+    def ticks_per_step(self) -> int:
+        return self.model.ticks_per_step if self.model else 1
+
+    @property
     def delay_steps(self) -> int:
         """The whole steps that an event waits after its own."""
         return (self.model.delay_us - 1) // self.step_us if self.model else len(self.network.layers)
@@ -75,14 +79,32 @@ class Workload:
     def events(self, start: int, stop: int) -> Events:
         return between(self.recording.events, self.time_us(start), self.time_us(stop))
 
-    def counts(self, start: int, stop: int) -> Raster:
-        events, first_step = self.events(start, stop), self.time_us(start) // self.step_us
-        if self.model:
-            return encode(events, self.network, first_step, stop - start, self.step_us)
+    def inputs(self) -> Callable[[int, int], Messages]:
+        """Start a pass: a function from (start, stop) to those steps' input, valid until its next call.
+
+        An encoder may have state, so take the steps in order.
+        """
+        encoder = self.model.encoder(self.recording.size) if self.model else None
+        if encoder is None:
+            return self._stand_in
+        first_step = self.time_us(0) // self.step_us
+        return lambda start, stop: encoder.encode(self.events(start, stop), first_step + start, stop - start)
+
+    def _stand_in(self, start: int, stop: int) -> Messages:
+        """A bare network's input. An event is one count, or raises a graded input by 1.0 for one step."""
+        source, steps = self.network.formats[0], stop - start
+        is_graded = isinstance(source, GradedFormat)
+        events = self.events(start - is_graded, stop)
+        step = (events["t"] - self.time_us(start)) // self.step_us
         channel, y, x = _inputs(events, self.recording.size, self.network)
-        counts = no_counts(self.network.input_shape, stop - start)
+        if is_graded:
+            rises = np.column_stack([step, channel, y, x, np.full(len(events), GRADED_ONE)])
+            falls = rises + np.array([1, 0, 0, 0, -2 * GRADED_ONE])
+            listed = np.concatenate([rises[step >= 0], falls[step + 1 < steps]])
+            return GradedMessages.from_list(source.shape, steps, listed)
+        counts = source.silence(steps)
         fields = counts.view(np.uint8)
-        place = y, events["t"] // self.step_us - first_step, channel // 2, 2 * x + channel % 2
+        place = y, step, channel // 2, 2 * x + channel % 2
         inputs, totals = np.unique(np.ravel_multi_index(place, fields.shape), return_counts=True)
         fields.reshape(-1)[inputs] = np.minimum(totals, self.network.max_count)
         return counts
@@ -96,7 +118,9 @@ class Workload:
         self, budget_s: float, max_steps: int = MAX_PACKET_STEPS, delay_steps: int | None = None
     ) -> Iterator[tuple[int, int]]:
         """Runs of steps, until the caller has spent `budget_s`. The delay is by default the network's."""
-        max_steps = max(1, min(max_steps, MAX_PACKET_NEURON_STEPS // self.network.neurons))
+        max_steps = max(
+            1, min(max_steps, MAX_PACKET_NEURON_STEPS // self.network.neurons // self.ticks_per_step)
+        )
         began_s, start, steps = time.perf_counter(), 0, 1
         while not self.is_enough(start, began_s, budget_s, delay_steps or len(self.network.layers)):
             stop, packet_began_s = min(start + steps, self.steps), time.perf_counter()

@@ -56,7 +56,7 @@ def test_nearly_equal_is_not_shown_as_equal():
 def test_a_dense_network_of_the_sensors_size_gets_each_event_where_slayer_puts_it():
     network = Network((24, 1, 1), (Dense(np.zeros((1, 24), np.int32), NEURON),))
     recording = Recording(make_events([10, 20, 1500], [3, 3, 0], [1, 1, 2], [1, 1, 0]), (4, 3))
-    counts = unpack_counts(Workload.of(recording, network).counts(0, 2), (24, 1, 1)).reshape(2, 2, 3, 4)
+    counts = unpack_counts(Workload.of(recording, network).inputs()(0, 2), (24, 1, 1)).reshape(2, 2, 3, 4)
     assert np.argwhere(counts).tolist() == [[0, 1, 1, 3], [1, 0, 2, 0]] and counts.max() == 1
 
 
