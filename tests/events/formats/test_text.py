@@ -101,3 +101,10 @@ def test_a_fault_in_a_later_block_is_named_by_its_line(tmp_path):
 
 def test_an_open_quote_in_a_label_hides_no_row(tmp_path):
     assert_same(parsed(tmp_path, text('{t},{x},{y},{p},"car', "t,x,y,p,label\n")), RECORDING)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # as for a user: NumPy 1 then rounds down
+@pytest.mark.parametrize("row", ["0.2 5.5 5 1", "1 5.5 5 1", "0.2 55e-1 5 1"])
+def test_a_fraction_among_whole_pixels_is_never_rounded(tmp_path, row):
+    with pytest.raises(InputError, match="whole number"):
+        parsed(tmp_path, text("{s:.6f} {x} {y} {p}", "t_s x y p\n") + f"\n{row}")

@@ -32,6 +32,7 @@ TRUTH_WORDS = {"true": "+1", "false": "+0", "on": "+1", "off": "+0"}
 HEAD_BYTES = 1 << 16
 MAX_TIME_US = 1 << 52  # times are read as doubles
 MAX_COLUMNS = 64
+WRITTEN_ROWS = 4096  # are formatted in one call
 MAX_LINE_BYTES = 1 << 14
 
 
@@ -125,7 +126,8 @@ def _blocks(path: Path, layout: _Layout, count: int, needed: Sequence[int]) -> I
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         rest = islice(file, number, None)
         while lines := list(islice(rest, BLOCK_EVENTS)):
-            rows, good_lines = _parse(lines, layout.separator, count, needed)
+            plain = _parse_plain(lines, layout, needed) if len(layout.first_row) == count else None
+            rows, good_lines = plain or _parse(lines, layout.separator, count, needed)
             if len(rows):
                 columns = np.full((count, len(rows)), np.nan)
                 columns[list(needed)] = rows.T
@@ -136,6 +138,21 @@ def _blocks(path: Path, layout: _Layout, count: int, needed: Sequence[int]) -> I
                 raise DamagedFileError(
                     f"line {number + 1} ({shown!r}) is not an event like the rest; correct or remove it"
                 )
+
+
+def _parse_plain(lines: list[str], layout: _Layout, needed: Sequence[int]) -> tuple[Column, int] | None:
+    """As `_parse`, for lines of bare digits with points only where the first row has them; else None.
+
+    NumPy reads integers several times faster than doubles, but version 1 would read 5.5 as the integer 5.
+    """
+    points = ["." if "." in field else "" for field in layout.first_row]
+    without_digits = "".join(lines).encode().translate(None, b"-0123456789")
+    if (f"{layout.separator.join(points)}\n".encode() * len(lines)).startswith(without_digits):
+        dtype = [(str(place), "f8" if point else "i8") for place, point in enumerate(points)]
+        with suppress(ValueError):
+            table = np.loadtxt(lines, dtype, delimiter=layout.separator, ndmin=1)
+            return np.stack([table[str(place)] for place in needed]).T, len(lines)
+    return None
 
 
 def _parse(lines: list[str], separator: str, count: int, needed: Sequence[int]) -> tuple[Column, int]:
@@ -176,12 +193,14 @@ def write(path: Path, stream: EventStream) -> None:
     separator = {".csv": ",", ".tsv": "\t"}.get(path.suffix.lower(), " ")
     seconds = separator == " "
     headings = ("# t_s" if seconds else "t_us", f"x@{stream.size[0]}", f"y@{stream.size[1]}", "p\n")
-    row = separator.join(("%.6f" if seconds else "%d", "%d", "%d", "%d\n"))
-    with path.open("w", encoding="ascii", newline="") as file:
-        file.write(separator.join(headings))
+    row = separator.join(("%.6f" if seconds else "%d", "%d", "%d", "%d\n")).encode()
+    with path.open("wb") as file:
+        file.write(separator.join(headings).encode())
         for events in stream:
             if max(-events["t"][0], events["t"][-1]) > MAX_TIME_US:
                 raise FormatLimitError(f"text holds times within {MAX_TIME_US:.1e} µs only")
             t = events["t"] / 1e6 if seconds else events["t"]
-            columns = (column.tolist() for column in (t, events["x"], events["y"], events["p"]))
-            file.writelines(row % values for values in zip(*columns, strict=True))
+            table = np.stack([t, events["x"], events["y"], events["p"]], axis=1, dtype=object)
+            for start in range(0, len(table), WRITTEN_ROWS):
+                rows = table[start : start + WRITTEN_ROWS]
+                file.write(row * len(rows) % tuple(rows.flat))
