@@ -31,7 +31,8 @@ def frame_rate(stream: av.VideoStream) -> float:
 
 
 def _is_bare(stream: av.VideoStream) -> bool:
-    return bool(stream.container.format.flags & av.format.Flags.no_timestamps.value)
+    no_timestamps: Any = av.format.Flags.no_timestamps.value  # an int, though PyAV's stubs say otherwise
+    return bool(stream.container.format.flags & no_timestamps)
 
 
 def timed_frames(stream: av.VideoStream) -> Iterator[tuple[int, av.VideoFrame]]:
@@ -41,10 +42,11 @@ def timed_frames(stream: av.VideoStream) -> Iterator[tuple[int, av.VideoFrame]]:
     with no stamp, or a stamp that jumps back, comes a whole period later.
     """
     period_us = 1e6 / frame_rate(stream)
-    is_avi = stream.container.format.name == "avi"  # it stores only decoding times
+    container: Any = stream.container  # PyAV's stubs do not know that it is open for reading
+    is_avi = container.format.name == "avi"  # it stores only decoding times
     start_us = None
     last_us = -period_us
-    for frame in stream.container.decode(stream):  # type: ignore[union-attr]
+    for frame in container.decode(stream):
         stamp = frame.dts if is_avi else frame.pts
         t_us = last_us + period_us
         if stamp is not None and stream.time_base:
