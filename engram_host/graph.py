@@ -55,7 +55,7 @@ def graph_frames(
     """
     if sr not in get_args(SrStage):
         raise InputError(f"there is no SR stage {sr}; choose from {', '.join(get_args(SrStage))}")
-    stream = EventStream.of(events) if isinstance(events, Recording) else events
+    stream = EventStream.of(events)
     model = load(model)
     if sr == "netx":
         import_netx()

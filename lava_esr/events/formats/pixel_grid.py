@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from lava_esr.errors import InputError, option
-from lava_esr.events.array import ANY_SENSOR, MAX_SIDE, Events, Size, as_events, check_size
+from lava_esr.events.array import ANY_SENSOR, MAX_SIDE, Events, Size, as_events
 from lava_esr.events.formats.source import Hints, OpenedFile, name_the_columns
 
 KNOWN_SIZES = {
@@ -58,7 +58,7 @@ def inferred_grid(opened: OpenedFile, hints: Hints, chunks: Iterable[Events]) ->
         opened.notes.append(
             f"it states no sensor size; its events span {span[0]}x{span[1]}, which {option('size')} overrides"
         )
-    return check_size(size or span), origin
+    return size or span, origin
 
 
 def from_one(events: Events) -> Events:

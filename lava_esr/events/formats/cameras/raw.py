@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -54,16 +54,14 @@ def header_origin_us(header: dict[str, str]) -> int:
 def choose_origin(stream: EventStream, period_us: int) -> tuple[Iterator[Events], int, str]:
     """The chunks to write, the time to count from, and the header line that records it."""
     chunks = iter(stream)
-    first = next(chunks, None)
-    if first is None:
-        return chunks, 0, ""
-    origin_us = int(first["t"][0])
+    first = list(islice(chunks, 1))
+    origin_us = int(first[0]["t"][0]) if first else 0
     if 0 <= origin_us < period_us:
-        return chain([first], chunks), 0, ""
+        return chain(first, chunks), 0, ""
     log.warning(
         "times count from t0 = %d µs in the header, which faery adds and other tools may not", origin_us
     )
-    return chain([first], chunks), origin_us, f"% t0 {origin_us}\n"
+    return chain(first, chunks), origin_us, f"% t0 {origin_us}\n"
 
 
 def open_file(path: Path, hints: Hints) -> OpenedFile:

@@ -6,9 +6,9 @@ rosbags opens the bag. Messages are unpacked here as arrays, since rosbags makes
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numba import int64
@@ -70,35 +70,27 @@ def _parse(data: bytes, kind: str, cdr: bool) -> _Message:
     cursor.take(8 if cdr else 12)  # the header's stamp, after a sequence number in ROS 1
     cursor.take(cursor.number(4))  # its frame name
     height, width = cursor.number(4), cursor.number(4)
+    size = width, height
     if kind == EVENT_PACKET:
         _, base_ns = cursor.number(8), cursor.number(8)
         encoding = bytes(cursor.take(cursor.number(4))).rstrip(b"\0").decode()
         cursor.take(1)
-        return _Message((width, height), encoding, base_ns, cursor.take(cursor.number(4)))
+        return _Message(size, encoding, base_ns, cursor.take(cursor.number(4)))
     count = cursor.number(4)
     if not cdr or count == 0:
-        return _Message((width, height), "ros1", 0, cursor.take(count * ROS1_EVENT.itemsize))
+        return _Message(size, "ros2" if cdr else "ros1", 0, cursor.take(count * ROS1_EVENT.itemsize))
     evenly = b"".join((cursor.take(4), b"\0\0", cursor.take(count * ROS2_EVENT.itemsize - 7), b"\0"))
-    return _Message((width, height), "ros2", 0, evenly)
+    return _Message(size, "ros2", 0, evenly)
 
 
 def _messages(path: Path, wanted: str | None) -> Iterator[_Message]:
     cdr = path.suffix.lower() != ".bag"
-    reader: Any
-    with library_reading("a ROS bag"):
-        if cdr:
-            from rosbags import rosbag2
-
-            reader = rosbag2.Reader(path)
-        else:
-            from rosbags import rosbag1
-
-            reader = rosbag1.Reader(path)
-        with reader:
-            connections = [each for each in reader.connections if each.msgtype in (EVENT_ARRAY, EVENT_PACKET)]
-            topic = choose_stream(sorted({each.topic for each in connections}), wanted)
-            for connection, _, data in reader.messages([each for each in connections if each.topic == topic]):
-                yield _parse(data, connection.msgtype, cdr)
+    bags = import_module("rosbags.rosbag2" if cdr else "rosbags.rosbag1")
+    with library_reading("a ROS bag"), bags.Reader(path) as reader:
+        connections = [each for each in reader.connections if each.msgtype in (EVENT_ARRAY, EVENT_PACKET)]
+        topic = choose_stream(sorted({each.topic for each in connections}), wanted)
+        for connection, _, data in reader.messages([each for each in connections if each.topic == topic]):
+            yield _parse(data, connection.msgtype, cdr)
 
 
 def open_file(path: Path, hints: Hints) -> OpenedFile:
@@ -119,13 +111,10 @@ def _decode(encoding: str, messages: Iterable[_Message]) -> Iterator[Events]:
     if encoding == "evt3":
         yield from decode(decode_evt3, joined((message.data for message in messages), "<u2"))
     elif encoding in ("ros1", "ros2"):
-        messages = (message for message in messages if message.data)
-        first = next(messages, None)
-        if first is not None:
-            dtype = ROS1_EVENT if first.encoding == "ros1" else ROS2_EVENT
-            for rows in joined((message.data for message in chain([first], messages)), dtype):
-                t = rows["s"].astype(np.int64) * 10**9 + rows["ns"]
-                yield from_columns((t, rows["x"], rows["y"], rows["p"] != 0), unit_us=NS_US)
+        dtype = ROS1_EVENT if encoding == "ros1" else ROS2_EVENT
+        for rows in joined((message.data for message in messages), dtype):
+            t = rows["s"].astype(np.int64) * 10**9 + rows["ns"]
+            yield from_columns((t, rows["x"], rows["y"], rows["p"] != 0), unit_us=NS_US)
     elif encoding in ("mono", "libcaer", "libcaer_cmp"):
         for message in messages:
             yield from _decode_timed(message)

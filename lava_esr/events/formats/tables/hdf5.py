@@ -48,22 +48,19 @@ class _DeferredErrorFile(io.FileIO):
 
     def write(self, data: Any) -> int:
         rest = memoryview(data)
-        with self._keeping_error():
+        try:
             while rest:
                 rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
         return len(data)
 
     def truncate(self, size: int | None = None) -> int:
-        with self._keeping_error():
-            super().truncate(size)
-        return size or 0
-
-    @contextmanager
-    def _keeping_error(self) -> Iterator[None]:
         try:
-            yield
+            super().truncate(size)
         except OSError as error:
             self.error = error
+        return size or 0
 
 
 def write(path: Path, stream: EventStream) -> None:
