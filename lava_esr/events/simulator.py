@@ -146,13 +146,16 @@ class Simulator:
         pixels = np.flatnonzero(_filter(before, signal, memory, level, limits))
         times = self._time_us, span_us, int(self.sensor.refractory_us)
         events = _cross(pixels, before, signal, level, limits, self._blind_us, self.size[0], times)
-        events = concatenate([events, self._noise(self._time_us, span_us)])
+        events = concatenate([events, self.noise(self._time_us, span_us)])
         self._time_us, self._signal = t_us, signal
         return sort_by_time(events)
 
-    def _noise(self, start_us: int, span_us: int) -> Events:
+    def noise(self, start_us: int, span_us: int) -> Events:
+        """The stray events and the hot pixels' events of a span of time, in no order."""
         random, pixels = self._random, self._blind_us.size
         rate_hz = self.sensor.noise_hz * pixels + self.sensor.hot_hz * len(self._hot)
+        if rate_hz == 0:
+            return no_events()
         if rate_hz * 1e-6 * span_us > MAX_NOISE_EVENTS:
             raise InputError(
                 f"noise would make over {MAX_NOISE_EVENTS:,} events between two frames; "
@@ -247,17 +250,19 @@ def integrate_and_fire(events: Events, size: Size, scale: int) -> Events:
     return coarse
 
 
+def log_uniform(random: np.random.Generator, least: float, most: float) -> float:
+    """A number whose logarithm is drawn evenly."""
+    return float(np.exp(random.uniform(np.log(least), np.log(most))))
+
+
 def random_sensor(random: np.random.Generator) -> Sensor:
     """A sensor drawn from the range of real ones."""
 
-    def spread(least: float, most: float) -> float:
-        return float(np.exp(random.uniform(np.log(least), np.log(most))))
-
     return Sensor(
-        threshold=spread(0.18, 0.6),
+        threshold=log_uniform(random, 0.18, 0.6),
         mismatch=random.uniform(0.03, 0.25),
-        refractory_us=int(spread(50, 3000)),
-        bandwidth_hz=spread(40, 1500),
-        noise_hz=spread(0.02, 2),
-        hot_share=spread(1e-5, 1e-3),
+        refractory_us=int(log_uniform(random, 50, 3000)),
+        bandwidth_hz=log_uniform(random, 40, 1500),
+        noise_hz=log_uniform(random, 0.02, 2),
+        hot_share=log_uniform(random, 1e-5, 1e-3),
     )

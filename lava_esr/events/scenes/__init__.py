@@ -3,6 +3,7 @@
 from lava_esr.events.scenes.builtin import demo_scene, moving_photo, random_scene
 from lava_esr.events.scenes.motion import MovingPicture, MovingScene
 from lava_esr.events.scenes.pictures import PHOTO_SUFFIXES, generated_picture, read_photo, read_photos
+from lava_esr.events.scenes.varied import varied_frames, varied_recordings
 
 __all__ = [
     "PHOTO_SUFFIXES",
@@ -14,4 +15,6 @@ __all__ = [
     "random_scene",
     "read_photo",
     "read_photos",
+    "varied_frames",
+    "varied_recordings",
 ]
