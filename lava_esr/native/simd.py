@@ -77,8 +77,8 @@ def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
 
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
-    """`array.flat[offset : offset + lanes]`, for a constant number of lanes."""
-    vector = VectorType(array.dtype, lanes.literal_value)
+    """`array.flat[offset : offset + lanes]`. `lanes` is a constant, or a vector with that many."""
+    vector = VectorType(array.dtype, lanes.lanes if isinstance(lanes, VectorType) else lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = _address(context, builder, signature, arguments, context.get_value_type(vector))
@@ -328,6 +328,13 @@ list_bits = _list_bits_by_vector if COMPRESSES else _list_bits_by_fours
 @inline
 def magnitude(x: Vector) -> Vector:
     return where(x < 0, 0 - x, x)
+
+
+@inline
+def clip(x: Vector, limit: Any) -> Vector:
+    """x, kept within plus or minus `limit`."""
+    x = where(x > limit, limit, x)
+    return where(x < -limit, -limit, x)
 
 
 @inline

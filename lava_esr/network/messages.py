@@ -7,6 +7,7 @@ network leaves both to a `MessageFormat`, from `Network.formats`.
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -36,11 +37,9 @@ def _is_sound(spans: Spans, entries: Entries, channels: int, width: int) -> bool
         total += end - first
         if not 0 <= first <= end <= len(entries) or total > len(entries):
             return False
-        least_x = 0
         for entry in entries[first:end]:
-            if not (least_x <= entry["x"] < width and 0 <= entry["channel"] < channels):
+            if not (0 <= entry["x"] < width and 0 <= entry["channel"] < channels):
                 return False
-            least_x = entry["x"]
     return True
 
 
@@ -52,7 +51,7 @@ class GradedMessages:
         shape: The senders' (channels, height, width).
         spans: int64 (rows, ticks, 2). A row's messages in a tick are `entries[first:end]`. Spans do not
             overlap, but may lie anywhere, so threads can fill separate parts of one buffer.
-        entries: Of `ENTRY_DTYPE`. x does not decrease within a span. Entries for one neuron add up.
+        entries: Of `ENTRY_DTYPE`. Entries for one neuron add up.
         trusted: An encoder or layer of this package made them, so `checked` need not read them.
     """
 
@@ -64,6 +63,10 @@ class GradedMessages:
     @property
     def ticks(self) -> int:
         return int(self.spans.shape[1])
+
+    @cached_property
+    def entry_count(self) -> int:
+        return int(self.spans[..., 1].sum() - self.spans[..., 0].sum())
 
     @classmethod
     def from_dense(cls, dense: ArrayLike) -> "GradedMessages":
@@ -83,7 +86,7 @@ class GradedMessages:
     def from_list(cls, shape: Shape, ticks: int, listed: MessageList) -> "GradedMessages":
         """Sort a `MessageList`, whose messages are all within `shape` and `ticks`, into spans."""
         span = listed[:, ROW].astype(np.int64) * ticks + listed[:, TICK]
-        order = np.argsort(span * shape[2] + listed[:, COLUMN], kind="stable")
+        order = np.argsort(span, kind="stable")
         entries = np.empty(len(listed), ENTRY_DTYPE)
         for name, column in (("x", COLUMN), ("channel", CHANNEL), ("value", VALUE)):
             entries[name] = listed[order, column]
