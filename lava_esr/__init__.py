@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from lava_esr.events.denoising import denoise
     from lava_esr.events.formats import open_events, read, write
     from lava_esr.events.stream import EventStream
+    from lava_esr.frames import UpscaleToVoxelGrid, upscale_frame_stream, upscale_frames
     from lava_esr.models import export, load
     from lava_esr.upscaler import Upscale, Upscaler, upscale, upscale_stream
 
@@ -21,6 +22,7 @@ __all__ = [
     "LavaEsrError",
     "Recording",
     "Upscale",
+    "UpscaleToVoxelGrid",
     "Upscaler",
     "denoise",
     "export",
@@ -28,6 +30,8 @@ __all__ = [
     "open_events",
     "read",
     "upscale",
+    "upscale_frame_stream",
+    "upscale_frames",
     "upscale_stream",
     "write",
 ]
@@ -39,6 +43,7 @@ _MODULES = (
     "events.formats",
     "models",
     "upscaler",
+    "frames",
     "events.denoising",
 )
 

@@ -6,13 +6,14 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
 from lava_esr.backends import BackendName
 from lava_esr.errors import InputError, LavaEsrError, OutputError, option
 from lava_esr.events import denoising
-from lava_esr.events.array import Events, Size
+from lava_esr.events.array import MAX_TIME_US, Events, Size, check_whole
 from lava_esr.events.background import EventWriter, read_ahead
 from lava_esr.events.formats import (
     WRITTEN,
@@ -26,9 +27,12 @@ from lava_esr.events.formats import (
 from lava_esr.events.notes import collected_notes
 from lava_esr.events.stream import EventStream
 from lava_esr.files import PARTIAL_PATTERN, PathLike, atomic_output, check_output
+from lava_esr.frame_files import check_frame_suffix, write_frames
+from lava_esr.frames import Frames, upscale_frame_stream
 from lava_esr.models import ModelLike, load
 from lava_esr.native.threads import thread_count
 from lava_esr.network import Model
+from lava_esr.network.model import FrameGrid
 from lava_esr.upscaler import Upscaler
 from lava_esr.workers import on_cluster, on_processes
 from netx_models import DEFAULT
@@ -50,6 +54,8 @@ class Upscaled:
     output_events: int = 0
     duration_us: int = 0
     noise: denoising.Noise | None = None
+    frames: int = 0
+    start_us: int = 0  # of the first frame
 
 
 def upscale_file(
@@ -88,6 +94,45 @@ def upscale_file(
         for finer in upscaler.stream(counted()):
             writer.send(finer)
             totals = replace(totals, output_events=totals.output_events + len(finer))
+    return replace(totals, noise=noise[-1] if denoise else None)
+
+
+def upscale_file_to_frames(
+    source: PathLike,
+    target: PathLike,
+    window_us: int,
+    model: ModelLike = DEFAULT,
+    backend: BackendName = "cpu",
+    threads: int | None = None,
+    *,
+    tile: Size | None = None,
+    denoise: bool = False,
+    force: bool = False,
+    progress: Callable[[Upscaled], None] = lambda so_far: None,
+    **hints: Any,
+) -> Upscaled:
+    """Like `upscale_file`, but it writes the frames of `upscale_frames`, to .npy, .npz or HDF5.
+
+    Windows start at multiples of `window_us`, and the first is the one with the first event.
+    """
+    check_output(target, source, force=force)
+    check_frame_suffix(target)
+    model = load(model)
+    stream, noise = _opened(source, denoise, hints)
+    chunks = stream.checked()
+    first = list(islice(chunks, 1))
+    grid = FrameGrid(int(first[0]["t"][0]) // window_us * window_us if first else 0, window_us)
+    totals = Upscaled(stream.size, model.output_size(stream.size), start_us=grid.start_us)
+
+    def counted() -> Iterator[Frames]:
+        nonlocal totals
+        events = EventStream(stream.size, lambda: chain(first, chunks))
+        for frame in upscale_frame_stream(events, window_us, grid.start_us, model, backend, threads, tile):
+            totals = replace(totals, frames=totals.frames + 1, duration_us=totals.duration_us + window_us)
+            yield frame
+            progress(totals)
+
+    write_frames(target, counted(), totals.output_size, grid, force)
     return replace(totals, noise=noise[-1] if denoise else None)
 
 
@@ -137,6 +182,7 @@ class _Job:
     threads: int | None
     tile: Size | None
     denoise: bool
+    window_us: int | None  # for frames
     hints: dict[str, Any]
 
     def __call__(self, batch: list[_Task]) -> list[Outcome]:
@@ -149,8 +195,13 @@ class _Job:
 
     def _attempt(self, task: _Task) -> Outcome:
         try:
-            stream, noise = _opened(task.source, self.denoise, self.hints)
             target = task.targets[0]
+            if self.window_us:
+                engine = self.model, self.backend, self.threads
+                options = {"tile": self.tile, "denoise": self.denoise, "force": True, **self.hints}
+                totals = upscale_file_to_frames(task.source, target, self.window_us, *engine, **options)
+                return Outcome(task.source, "done", target, noise=totals.noise)
+            stream, noise = _opened(task.source, self.denoise, self.hints)
             finer = EventStream(self.model.output_size(stream.size), lambda: self._upscale(stream))
             try:
                 write(target, finer, force=True)
@@ -189,6 +240,7 @@ def upscale_folder(
     suffix: str | None = None,
     scheduler: str | None = None,
     denoise: bool = False,
+    window_us: int | None = None,
     force: bool = False,
     progress: Callable[[int, int], None] = lambda finished, total: None,
     **hints: Any,
@@ -206,6 +258,7 @@ def upscale_folder(
             hold the result, and becomes .npz otherwise.
         scheduler: The address of a Dask cluster whose workers see both folders at the same paths.
         denoise: First drop background noise and hot pixels, as `lava_esr.denoise` does.
+        window_us: Write frames of this length instead of events, by default as .npz.
         force: Start again, replacing earlier output.
         progress: Called with the number of files finished and their total.
         **hints: As for `open_events`, for every file.
@@ -218,10 +271,14 @@ def upscale_folder(
         OutputError: `target` overlaps `source`, or was made with another model or other options.
     """
     source, target, model = Path(source).resolve(), Path(target).resolve(), load(model)
+    if window_us is not None:
+        check_whole(option("window_us"), window_us, 1, MAX_TIME_US)
+        suffix = suffix or ".npz"
+        check_frame_suffix(f"OUT{suffix}")
     tasks = _plan(source, target, suffix)
     settings = {"model": _digest(model), "format": suffix, **asdict(Hints(**hints))}
-    if denoise:  # otherwise left out, as in the manifests of 0.1.0
-        settings["denoise"] = True
+    # Options that are not in use are left out, as in the manifests of 0.1.0.
+    settings |= {name: value for name, value in (("denoise", denoise), ("window_us", window_us)) if value}
     fresh_ns = _begin(target, json.loads(json.dumps(settings)), force)
     outcomes = {
         task.source: Outcome(task.source, "skipped", path)
@@ -239,6 +296,7 @@ def upscale_folder(
         (threads or 1) if scheduler else cores // workers,
         tile,
         denoise,
+        window_us,
         hints,
     )
     progress(len(outcomes), len(tasks))

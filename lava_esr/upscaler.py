@@ -217,8 +217,11 @@ class Upscaler:
             self._step = next_step
             return no_events()
         steps = min(end_step - step, self._slab_steps)
-        edges = step, step + steps, step + steps - model.delay_steps
-        first, last, decodable = (index_at(waiting, edge * model.step_us) for edge in edges)
+        first = index_at(waiting, step * model.step_us)
+        if (too_many := first + self._encoder.slab_events) < len(waiting):
+            steps = max(1, min(steps, int(waiting[too_many]["t"]) // model.step_us - step))
+        edges = step + steps, step + steps - model.delay_steps
+        last, decodable = (index_at(waiting, edge * model.step_us) for edge in edges)
         output = self.backend.run(self._encoder.encode(waiting[first:last], step, steps))
         if self._checks_output:
             output = self.backend.formats[-1].check(output)

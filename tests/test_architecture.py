@@ -22,6 +22,8 @@ LEVELS = [
     ["processes"],
     ["backends"],
     ["upscaler"],
+    ["frames"],
+    ["frame_files"],
     ["evaluation", "hardware", "batch", "processes.upscaling"],
     ["report"],
     ["training", "demo", "live"],

@@ -17,6 +17,7 @@ from lava_esr.cli.options import (
     parse_size,
     reads_events,
     refuse_unused,
+    to_microseconds,
 )
 from lava_esr.cli.status import bar, status_line
 from lava_esr.errors import InputError
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 NOTED_FILES = 5
+WINDOW_S = 0.02
 
 
 @app.command()
@@ -63,13 +65,23 @@ def upscale(
             help="For a folder: run on the Dask cluster at this address, such as tcp://10.0.0.1:8786.",
         ),
     ] = None,
+    frames: Annotated[
+        bool,
+        typer.Option(
+            "--frames", help="Write frames of ON minus OFF events, with fractions, to .npy, .npz or .h5."
+        ),
+    ] = False,
+    window: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="The length of each frame.", show_default=str(WINDOW_S)),
+    ] = None,
     denoise: Denoise = False,
     force: Force = False,
     *,
     hints: Hints,
 ) -> None:
     """Upscale a recording, or every recording in a folder. A folder resumes where it stopped."""
-    from lava_esr.batch import upscale_file, upscale_folder
+    from lava_esr.batch import upscale_file, upscale_file_to_frames, upscale_folder
     from lava_esr.events.formats import is_ros2_bag
 
     if not source.exists():
@@ -77,6 +89,10 @@ def upscale(
     started = time.perf_counter()
     settings: Hints = dict(hints, model=model, backend=backend, threads=threads, denoise=denoise, force=force)
     settings["tile"] = parse_size(tile, "--tile")
+    if frames:
+        settings["window_us"] = to_microseconds(WINDOW_S if window is None else window, "--window")
+    else:
+        refuse_unused("without --frames", window=window)
     if source.is_dir() and not is_ros2_bag(source):
         settings |= {"suffix": f".{suffix.lower().lstrip('.')}" if suffix else None, "scheduler": scheduler}
         with status_line() as show:
@@ -87,15 +103,20 @@ def upscale(
     else:
         refuse_unused("unless IN is a folder", format=suffix, scheduler=scheduler)
         with status_line() as show:
-            totals = upscale_file(source, target, progress=lambda so_far: show(_totals(so_far)), **settings)
-        print(f"{target}: {_totals(totals)}, in {time.perf_counter() - started:.2f} s")
+            convert = upscale_file_to_frames if frames else upscale_file
+            totals = convert(
+                source, target, progress=lambda so_far: show(_totals(so_far, frames)), **settings
+            )
+        print(f"{target}: {_totals(totals, frames)}, in {time.perf_counter() - started:.2f} s")
         if totals.noise is not None:
             print(totals.noise)
 
 
-def _totals(totals: "Upscaled") -> str:
+def _totals(totals: "Upscaled", frames: bool) -> str:
     width, height = totals.output_size
-    return f"{totals.output_events:,} events at {width}x{height} over {totals.duration_us / 1e6:.2f} s"
+    made = f"{totals.frames:,} frames" if frames else f"{totals.output_events:,} events"
+    start = f" from {totals.start_us:,} µs on" if frames else ""
+    return f"{made} at {width}x{height} over {totals.duration_us / 1e6:.2f} s{start}"
 
 
 def _bar(finished: int, total: int, started: float) -> str:

@@ -14,11 +14,7 @@ class CountingDesign(Design):
         network = model.network(CHECKED_SIZE)
         if network.input_shape[0] != POLARITIES or not isinstance(network.formats[0], CountFormat):
             raise ModelError(f"a {self.name} model needs CUBA layers with {POLARITIES} input channels")
-        for index, (layer, shape) in enumerate(zip(model.layers, network.shapes[1:], strict=True)):
-            if tuple(layer.stride) != (1, 1) or shape[1:] != network.input_shape[1:]:
-                raise ModelError(
-                    f"{network.layer_name(index)} changes the image size; use padded convolutions"
-                )
+        model.check_size_is_kept()
 
     def encoder(self, model: Model, size: Size, threads: int) -> CountEncoder:
         return CountEncoder(model.network(size), model.step_us)

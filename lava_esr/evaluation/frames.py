@@ -9,8 +9,9 @@ from scipy.ndimage import correlate1d
 from lava_esr.backends import BackendName
 from lava_esr.evaluation.baselines import cubic_taps
 from lava_esr.events.array import Recording, between
+from lava_esr.events.stream import EventStream
+from lava_esr.frames import upscale_frame_stream
 from lava_esr.network import Model
-from lava_esr.upscaler import upscale
 
 ChangeFrames = NDArray[np.float32]  # (windows, height, width)
 
@@ -56,4 +57,9 @@ def model_frames(
 ) -> ChangeFrames:
     """A model's finer frames, from the input in and around `windows`."""
     part = between(coarse.events, windows.start_us - MEMORY_US, windows.end_us + model.delay_us)
-    return event_frames(upscale(Recording(part, coarse.size), model, backend), windows)
+    frames = np.zeros((windows.number, *model.output_size(coarse.size)[::-1]), np.float32)
+    stream = EventStream.of(Recording(part, coarse.size))
+    made = upscale_frame_stream(stream, windows.length_us, windows.start_us, model, backend)
+    for frame, values in zip(frames, made, strict=False):
+        frame[:] = values
+    return frames

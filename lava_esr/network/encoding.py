@@ -5,8 +5,9 @@ recording or a packet starts.
 """
 
 import math
+import sys
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,9 @@ MAX_RASTER_WORDS = 1 << 33
 
 class Encoder(ABC):
     """Turns one stream's events into a network's input. It may keep state from call to call."""
+
+    # Where the messages take memory for each event, a call gets only about this many, or a single step.
+    slab_events: ClassVar[int] = sys.maxsize
 
     @abstractmethod
     def encode(self, events: Events, first_step: int, steps: int) -> Messages:

@@ -8,9 +8,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lava_esr.errors import ModelError
 from lava_esr.events.array import Events, Size, check_size, no_events
@@ -35,6 +36,31 @@ def check_setting(name: str, value: Any, least: int, most: int, kind: type = int
         raise ModelError(f"{name} is {value!r}; it must be {number} from {least} to {most}")
 
 
+@dataclass(frozen=True, eq=False)
+class FramePiece:
+    """What some steps add to the frames from number `first` on. The next piece may add to the last."""
+
+    first: int
+    frames: NDArray[np.float32]  # (windows, height, width)
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+
+class FrameGrid(NamedTuple):
+    """Frame k sums the window of `window_us` from `start_us + k * window_us` on."""
+
+    start_us: int
+    window_us: int
+
+    def blank(self, start_us: int, end_us: int, shape: tuple[int, int]) -> tuple[FramePiece, "FrameGrid"]:
+        """Zeros for the frames that a span of time reaches, and the grid that starts with the first."""
+        first = max(start_us - self.start_us, 0) // self.window_us
+        count = max(-((self.start_us - end_us) // self.window_us) - first, 0)
+        piece = FramePiece(first, np.zeros((count, *shape), np.float32))
+        return piece, FrameGrid(self.start_us + first * self.window_us, self.window_us)
+
+
 class Decoder(ABC):
     """Turns the network's output for one stream into finer events."""
 
@@ -42,7 +68,7 @@ class Decoder(ABC):
     spontaneous: ClassVar[bool] = False
 
     @abstractmethod
-    def decode(self, events: Events, output: Messages, first_step: int) -> Events:
+    def decode(self, events: Events, output: Messages, first_step: int) -> Any:
         """The finer events that become ready, sorted, in an array of their own.
 
         Calls come in the order of their steps. Steps are left out only if they have no events, and while the
@@ -91,6 +117,10 @@ class Design(ABC):
 
     @abstractmethod
     def decoder(self, model: "Model", size: Size, threads: int) -> Decoder: ...
+
+    def frame_decoder(self, model: "Model", size: Size, threads: int, grid: FrameGrid) -> Decoder | None:
+        """A decoder that gives `FramePiece`s, if the design has better frames than the sums of its events."""
+        return None
 
     @abstractmethod
     def ticks_per_step(self, model: "Model") -> int: ...
@@ -159,6 +189,15 @@ class Model:
     def decoder(self, size: Size, threads: int = 1) -> Decoder:
         """A new decoder for one stream from a sensor of (width, height)."""
         return self.design.decoder(self, size, threads)
+
+    def check_size_is_kept(self) -> None:
+        """Raise `ModelError` unless every layer has an output for each of the sensor's pixels."""
+        network = self.network(CHECKED_SIZE)
+        for index, (layer, shape) in enumerate(zip(self.layers, network.shapes[1:], strict=True)):
+            if tuple(layer.stride) != (1, 1) or shape[1:] != network.input_shape[1:]:
+                raise ModelError(
+                    f"{network.layer_name(index)} changes the image size; use padded convolutions"
+                )
 
     def check(self) -> None:
         """Raise `ModelError` if a setting is out of range, or the parts do not fit one another."""
