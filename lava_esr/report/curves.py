@@ -19,14 +19,15 @@ def plot_curves(
     validation: Sequence[tuple[int, float]],
 ) -> None:
     figure = Figure(figsize=(11, 3.2), layout="constrained")
-    axes = figure.subplots(1, 3, sharex=True)
+    curves = {"Training loss": loss}
+    if not np.isnan(spikes).all():
+        curves["Spikes for each input event"] = spikes
+    *axes, last = figure.subplots(1, len(curves) + 1, sharex=True)
     width = len(loss) // 100 + 1
-    for axis, values in zip(axes, (loss, spikes), strict=False):
+    for axis, (title, values) in zip(axes, curves.items(), strict=True):
         axis.plot(np.arange(width, len(values) + 1), np.convolve(values, np.ones(width) / width, "valid"))
-    axes[2].plot(*np.reshape(validation, (-1, 2)).T, marker="o")
-    for axis, title in zip(
-        axes, ("Training loss", "Spikes for each input event", f"Validation {measure}"), strict=True
-    ):
         axis.set(title=title, xlabel="step")
+    last.plot(*np.reshape(validation, (-1, 2)).T, marker="o")
+    last.set(title=f"Validation {measure}", xlabel="step")
     with atomic_output(path, force=True) as temporary:
         figure.savefig(temporary, dpi=90)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lava_esr.errors import InputError
 from lava_esr.events.array import EVENT_DTYPE, Events, Recording, Size, between, checked
@@ -123,6 +124,17 @@ def split_recordings(
     return _Chosen(recordings, order[held:]), _Chosen(recordings, order[:held])
 
 
+def recording_chances(recordings: Sequence[Recording], recipe: Recipe) -> NDArray[np.float64]:
+    """How likely a real sample is to come from each recording."""
+    # By the root, long recordings do not drown short ones. A large data set's are taken to be alike.
+    few = len(recordings) <= MAX_WEIGHED_RECORDINGS
+    weights = np.sqrt([len(recording) for recording in recordings]) if few else np.ones(len(recordings))
+    if not weights.any() and recipe.data.simulated_share < 1:
+        raise InputError("the recordings hold no events to train on; give others, or set simulated_share = 1")
+    chances: NDArray[np.float64] = weights / max(1, weights.sum())
+    return chances
+
+
 class Samples:
     """Samples by number. The input merges the truth's pixels or, if `native`, is a coarser sensor's own."""
 
@@ -142,14 +154,7 @@ class Samples:
         self._scale = recipe.network.scale
         self._side = -(-recipe.data.crop // self._scale) * self._scale
         self._duration_us = recipe.data.duration_steps * recipe.network.step_us
-        # By the root, long recordings do not drown short ones. A large data set's are taken to be alike.
-        few = len(recordings) <= MAX_WEIGHED_RECORDINGS
-        weights = np.sqrt([len(recording) for recording in recordings]) if few else np.ones(len(recordings))
-        if not weights.any() and recipe.data.simulated_share < 1:
-            raise InputError(
-                "the recordings hold no events to train on; give others, or set simulated_share = 1"
-            )
-        self._chances = weights / max(1, weights.sum())
+        self._chances = recording_chances(recordings, recipe)
         self._sensor_scales = (1, self._scale) if native else (1,)
         self._scenes: dict[int, list[Recording]] = {}
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -18,11 +19,11 @@ Mapper = Callable[..., Iterable[Any]]  # like `map`, but perhaps on several thre
 
 class StepFigures(NamedTuple):
     loss: float  # the batch's mean
-    spikes: float  # for each input event
+    spikes: float  # for each input event; NaN if training makes none
 
 
 class Learner(torch.nn.Module, ABC):
-    """A design's parameters and their Adam optimiser. `device` is where this rank may run its layers."""
+    """A design's parameters and their optimiser. `device` is where this rank may run its layers."""
 
     def __init__(
         self, recipe: Recipe, device: str = "cpu", ranks: Ranks = ALONE, start_from: Model | None = None
@@ -42,7 +43,6 @@ class Learner(torch.nn.Module, ABC):
         if start_from:
             self.start_from(start_from)
         self.trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        self.optimiser = torch.optim.Adam(self.trained, recipe.learning_rate, betas=(0.9, 0.99), eps=1e-12)
 
     @abstractmethod
     def build(self) -> None:
@@ -54,7 +54,7 @@ class Learner(torch.nn.Module, ABC):
 
     @abstractmethod
     def step(self, step: int, samples: Any, mapper: Mapper = map) -> StepFigures:
-        """Learn from batch `step`: sum the gradients of `own_samples` with `ranks.add_up`, then `update`."""
+        """Learn from batch `step`: sum the gradients of `own_samples` with `ranks.add_up`, and apply them."""
 
     @abstractmethod
     def models(self, name: str) -> list[Model]:
@@ -65,11 +65,29 @@ class Learner(torch.nn.Module, ABC):
         batch = self.recipe.batch
         return range(step * batch + self.ranks.index, (step + 1) * batch, self.ranks.count)
 
-    def update(self, step: int) -> None:
-        """Apply and clear the gradients, at a rate that rises quickly and then falls linearly to zero."""
+    def rate(self, step: int) -> float:
+        """The learning rate, which rises quickly and then falls linearly to zero."""
         done = (step + 1) / (self.recipe.steps + 1)
-        rate = min(done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE))
-        self.optimiser.param_groups[0]["lr"] = self.recipe.learning_rate * rate
+        return self.recipe.learning_rate * min(done / WARM_UP_SHARE, (1 - done) / (1 - WARM_UP_SHARE))
+
+    def to_tensors(self) -> dict[str, torch.Tensor]:
+        """What a checkpoint holds: by default, the parameters and the buffers."""
+        return {key: value.cpu().contiguous() for key, value in self.state_dict().items()}
+
+    def from_tensors(self, tensors: dict[str, torch.Tensor]) -> None:
+        self.load_state_dict(tensors)
+
+
+class AdamLearner(Learner):
+    """A learner whose `step` ends with `update`."""
+
+    @cached_property
+    def optimiser(self) -> torch.optim.Adam:
+        return torch.optim.Adam(self.trained, self.recipe.learning_rate, betas=(0.9, 0.99), eps=1e-12)
+
+    def update(self, step: int) -> None:
+        """Apply and clear the gradients."""
+        self.optimiser.param_groups[0]["lr"] = self.rate(step)
         self.optimiser.step()
         self.optimiser.zero_grad()
 

@@ -90,14 +90,14 @@ def read_recipe(recipe: PathLike) -> Recipe:
 def recipe_text(recipe: Recipe) -> str:
     """The recipe as TOML, with every default written out."""
 
+    def holds_tables(value: Any) -> bool:
+        return isinstance(value[0] if isinstance(value, tuple) else value, dict)
+
     def lines(table: dict[str, Any], name: str) -> Iterator[str]:
-        yield from (
-            f"{key} = {json.dumps(value)}"
-            for key, value in table.items()
-            if not isinstance(value, dict | tuple)
-        )
-        for key, value in table.items():
-            for item in value if isinstance(value, tuple) else [value] if isinstance(value, dict) else []:
+        tables = {key: value for key, value in table.items() if holds_tables(value)}
+        yield from (f"{key} = {json.dumps(value)}" for key, value in table.items() if key not in tables)
+        for key, value in tables.items():
+            for item in value if isinstance(value, tuple) else [value]:
                 yield f"\n[[{name}{key}]]" if isinstance(value, tuple) else f"\n[{name}{key}]"
                 yield from lines(item, f"{name}{key}.")
 

@@ -1,7 +1,7 @@
-"""Integer layers as lava-dl's own CUBA blocks, and back."""
+"""Integer layers as lava-dl's own CUBA and sigma-delta blocks, and back."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from lava_esr.errors import ModelError
 from lava_esr.lava_import import importing_lava
 from lava_esr.network.layers import Conv
 from lava_esr.network.limits import WEIGHT_RANGE
-from lava_esr.network.neurons import DECAY_ONE, Cuba
+from lava_esr.network.neurons import DECAY_ONE, Cuba, SigmaDelta
 
 with importing_lava("train"):
     from lava.lib.dl import slayer as slayer
@@ -69,20 +69,39 @@ def keep_in_range(block: slayer.block.cuba.Conv, max_count: int) -> None:
         weight.mul_(torch.where(side & (total > most), most / total, 1))
 
 
+def _cuba_block(layer: Conv) -> torch.nn.Module:
+    outputs, inputs, rows, columns = layer.weight.shape
+    return make_block(inputs, outputs, (rows, columns), cast(Cuba, layer.neuron))
+
+
+def _sigma_delta_block(layer: Conv) -> torch.nn.Module:
+    """Its messages are NetX's over 4096. As on the chip, they leave a tick after the input came."""
+    outputs, inputs, *kernel = layer.weight.shape
+    threshold = cast(SigmaDelta, layer.neuron).threshold / WEIGHT_SCALE
+    parameters = {"threshold": threshold, "activation": torch.relu, "scale": WEIGHT_SCALE}
+    geometry = {"stride": tuple(layer.stride), "padding": tuple(layer.padding), "delay_shift": True}
+    block: torch.nn.Module = slayer.block.sigma_delta.Conv(
+        parameters, inputs, outputs, tuple(kernel), **geometry
+    )
+    if layer.bias is not None:
+        cast(Any, block).neuron.set_bias(torch.tensor(layer.bias / WEIGHT_SCALE, dtype=torch.float32))
+    return block
+
+
+_BLOCKS = {Cuba: _cuba_block, SigmaDelta: _sigma_delta_block}
+
+
 def from_layers(layers: Sequence[Conv]) -> torch.nn.Sequential:
     """Rebuild a model's layers as stock SLAYER blocks that compute the same spikes.
 
     Args:
-        layers: Padded CUBA convolutions, such as `model.layers`.
+        layers: Padded CUBA or sigma-delta convolutions, such as `model.layers`.
 
     Returns:
-        Blocks that take and give float tensors of (batch, channels, height, width, steps).
+        Blocks that take and give float tensors of (batch, channels, height, width, ticks). A graded message
+        of 4096 is 1.0 there.
     """
-    blocks = []
-    for layer in layers:
-        outputs, inputs, rows, columns = layer.weight.shape
-        blocks.append(make_block(inputs, outputs, (rows, columns), cast(Cuba, layer.neuron)))
-        blocks[-1].get_parameter("synapse.weight").data[..., 0] = torch.from_numpy(
-            layer.weight / WEIGHT_SCALE
-        )
+    blocks = [_BLOCKS[type(layer.neuron)](layer) for layer in layers]
+    for block, layer in zip(blocks, layers, strict=True):
+        block.get_parameter("synapse.weight").data[..., 0] = torch.from_numpy(layer.weight / WEIGHT_SCALE)
     return torch.nn.Sequential(*blocks)

@@ -16,7 +16,7 @@ from lava_esr.network.neurons import DECAY_ONE, Cuba
 from lava_esr.training.cuba.chain import ChainOutput, FastChain
 from lava_esr.training.cuba.recipe import CubaNetworkRecipe, CubaRecipe
 from lava_esr.training.data import Sample, Samples
-from lava_esr.training.learner import Learner, Mapper, StepFigures
+from lava_esr.training.learner import AdamLearner, Mapper, StepFigures
 from lava_esr.training.slayer import WEIGHT_SCALE, from_layers, keep_in_range, make_block, to_layer
 
 # Added to a sample's event count before dividing by it, so that near-empty samples weigh little.
@@ -72,7 +72,7 @@ def build_blocks(recipe: CubaNetworkRecipe) -> torch.nn.Sequential:
     return blocks
 
 
-class CubaLearner(Learner):
+class CubaLearner(AdamLearner):
     """A subclass names its `head_type`."""
 
     head_type: ClassVar[type[Head]]
