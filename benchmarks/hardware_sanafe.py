@@ -20,7 +20,6 @@ from lava_esr.hardware.costs import dynamic_energy_j, step_times_s
 from lava_esr.hardware.placement import LayerPlacement, place
 from lava_esr.network import Conv, Network
 from lava_esr.network.raster import pack_counts
-from netx_models import DEFAULT
 
 INPUTS_PER_CORE = 1024
 SAMPLE_STEPS = 10
@@ -87,7 +86,7 @@ def simulate(network: Network, layers: list[LayerPlacement], counts: np.ndarray)
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default=DEFAULT)
+    parser.add_argument("--model", default="camera-split", help="a CUBA model")
     parser.add_argument("--side", type=int, default=24)
     parser.add_argument("--steps", type=int, default=200)
     options = parser.parse_args()

@@ -22,7 +22,6 @@ from lava_esr.hardware.workload import Workload
 from lava_esr.native.threads import thread_count
 from lava_esr.network import Network
 from lava_esr.network.raster import unpack_counts, unpack_spikes
-from netx_models import DEFAULT
 
 SLAB_STEPS, SLABS = 32, 16
 WARM_STEPS, TIMED_STEPS = 8, 16
@@ -132,7 +131,7 @@ def run_engine(workload: Workload, threads: int, clock: Callable) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("libraries", nargs="*", default=list(LIBRARIES))
-    parser.add_argument("--model", default=DEFAULT)
+    parser.add_argument("--model", default="camera-split", help="a CUBA model")
     parser.add_argument("--threads", type=int)
     parser.add_argument("--recording", help="looped at 1 M events/s, in place of moving edges with noise")
     parser.add_argument("--way", action="append", choices=list(WAYS))

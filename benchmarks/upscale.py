@@ -1,6 +1,6 @@
 """Upscaling through each interface, from 34x34 to 1280x720, with stock Lava's simulator in the same run.
 
-python -m benchmarks.upscale [--model NAME ...] [--only array|file|packets|lava|limit] [--recording FILE]
+python -m benchmarks.upscale [--model NAME ...] [--only PART ...] [--recording FILE]
 
 Figures are multiples of real time, encoding and decoding included: the best of a few runs.
 """
@@ -20,10 +20,10 @@ from lava_esr import Recording, Upscaler
 from lava_esr.backends.cpu import CpuBackend
 from lava_esr.backends.cpu.cuba_kernels import BLOCK, decayed
 from lava_esr.batch import upscale_file
-from lava_esr.events.array import index_at
+from lava_esr.events.array import between, index_at
 from lava_esr.native.memory import aligned_zeros
 from lava_esr.native.simd import kernel, load, store
-from lava_esr.network import Model
+from lava_esr.network import Cuba, Model
 from lava_esr.network.encoding import encode
 from netx_models import DEFAULT, MERGED_DEFAULT
 
@@ -103,6 +103,39 @@ def against_lava(model: Model, real: Recording | None) -> Rows:
     yield "steps/s: stock Lava, cpu, ratio", f"{stock_rate:.2f}, {our_rate:.0f}, {our_rate / stock_rate:.0f}"
 
 
+def stages(model: Model, real: Recording | None) -> Rows:
+    """Where one core's time goes, after the first 200 ms."""
+    recording = at_rate(real, 1_000_000) if real else moving_edges(1_000_000)
+    network = model.network(recording.size)
+    encoder, decoder = model.encoder(recording.size), model.decoder(recording.size)
+    layers = CpuBackend(network, 1).layers
+    seconds, counts = np.zeros((2, len(layers) + 2))
+    inputs = 0
+    for step in range(0, 1_000_000 // model.step_us - 32, 32):
+        now, delayed = (
+            between(recording.events, first * model.step_us, (first + 32) * model.step_us)
+            for first in (step, step - model.delay_steps)
+        )
+        times = [time.thread_time()]
+        messages = [encoder.encode(now, step, 32)]
+        for layer in layers:
+            times.append(time.thread_time())
+            messages.append(layer.run(messages[-1]))
+        times.append(time.thread_time())
+        finer = decoder.decode(delayed, messages[-1], step - model.delay_steps)
+        if step * model.step_us >= 200_000:
+            seconds += np.diff([*times, time.thread_time()])
+            sent = (len(kind.to_list(each)) for kind, each in zip(network.formats, messages, strict=True))
+            counts += [*sent, len(finer)]
+            inputs += len(now)
+    names = ["encoder", *map(network.layer_name, range(len(layers))), "decoder"]
+    for name, spent, count in zip(names, seconds, counts, strict=True):
+        yield (
+            f"{name}: ns and messages for each input event",
+            f"{spent / inputs * 1e9:.0f}, {count / inputs:.1f}",
+        )
+
+
 @kernel
 def _bare_decay(voltages: np.ndarray, keep: int, laps: int) -> None:
     for _ in range(laps):
@@ -112,6 +145,8 @@ def _bare_decay(voltages: np.ndarray, keep: int, laps: int) -> None:
 
 def limit(model: Model, real: Recording | None) -> Rows:
     """The engine on one core, beside nothing but the voltages' decay on data in the first-level cache."""
+    if not isinstance(model.layers[0].neuron, Cuba):
+        return
     voltages = aligned_zeros((64, BLOCK), np.int32)
     bare = voltages.size * 100_000 / best_s(lambda: _bare_decay(voltages, 3000, 100_000))
     network = model.network(SIZE)
@@ -124,7 +159,14 @@ def limit(model: Model, real: Recording | None) -> Rows:
 
 
 def main() -> None:
-    parts = {"array": arrays, "file": files, "packets": packets, "limit": limit, "lava": against_lava}
+    parts = {
+        "array": arrays,
+        "file": files,
+        "packets": packets,
+        "stages": stages,
+        "limit": limit,
+        "lava": against_lava,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", action="append")
     parser.add_argument("--only", action="append", choices=parts)

@@ -1,16 +1,20 @@
 """Random streams and models for tests."""
 
+from dataclasses import replace
+from itertools import pairwise
+
 import numpy as np
 
 from lava_esr.decoders.direct import Direct
+from lava_esr.decoders.level import Level
 from lava_esr.decoders.placed import Placed
 from lava_esr.decoders.readout import Readout
 from lava_esr.decoders.split import Split
 from lava_esr.events.array import Recording, make_events
 from lava_esr.events.simulator import Sensor
-from lava_esr.network import Conv, Cuba, Model
+from lava_esr.network import Conv, Cuba, Model, SigmaDelta
 
-DESIGNS = ("placed", "direct", "split")
+DESIGNS = ("placed", "direct", "split", "level")
 IDEAL = Sensor(mismatch=0, refractory_us=0, bandwidth_hz=0, noise_hz=0, hot_share=0)
 
 
@@ -26,7 +30,19 @@ def random_conv(random, inputs, outputs, kernel=(3, 3), neuron=None, most=40):
     return Conv(weight, neuron or Cuba(64, 2500, 700), (kernel[0] // 2, kernel[1] // 2))
 
 
+def random_level_model(seed=0, scale=2, step_us=1000, memory=12):
+    """Its corrections are a few events large, and have nothing to do with the input's meaning."""
+    random = np.random.default_rng(seed)
+    windows = tuple(sorted({1, 2, 4, memory}))
+    channels = len(windows), 6, 20, 2 * scale**2 - (scale == 2) * (seed % 2)
+    layers = [random_conv(random, *pair, neuron=SigmaDelta(1), most=3) for pair in pairwise(channels)]
+    layers[0] = replace(layers[0], bias=-random.integers(2, size=(6, 1, 1), dtype=np.int32))
+    return Model("random", tuple(layers), Level(windows, 3, 40), scale, step_us, lookahead_steps=2)
+
+
 def random_model(design="placed", seed=0, scale=2, step_us=1000, window=12):
+    if design == "level":
+        return random_level_model(seed, scale, step_us, window)
     random, cells = np.random.default_rng(seed), scale**2
     channels, outputs = 2 * cells if design == "direct" else 20, 2 * cells if design == "split" else cells
     layers = random_conv(random, 2, 6, (5, 3)), random_conv(random, 6, channels, most=24)

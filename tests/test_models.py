@@ -22,7 +22,7 @@ def test_a_model_round_trips_at_any_size(design, tmp_path):
     export(random_model(design), tmp_path / "model.net", (347, 261))
     assert same_data(load(tmp_path / "model.net"), random_model(design))
     assert not same_data(load(tmp_path / "model.net"), random_model(design, seed=1))
-    assert load_network(tmp_path / "model.net").input_shape == (2, 261, 347)
+    assert load_network(tmp_path / "model.net").input_shape == (4 if design == "level" else 2, 261, 347)
 
 
 def test_other_peoples_networks_round_trip_but_are_no_models(tmp_path):

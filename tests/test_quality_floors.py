@@ -20,6 +20,10 @@ def over_copying(model, pair):
     return GainOverCopying(pair, model.scale).of_events(lava_esr.upscale(pair.coarse, model).events)
 
 
+def as_events_and_frames(model, pair):
+    return (over_copying(model, pair) + GainOverCopying(pair, model.scale).of_model_frames(model)) / 2
+
+
 def over_round_robin(model, pair):
     outputs = round_robin(pair.coarse, model.scale), lava_esr.upscale(pair.coarse, model).events
     baseline, ours = (rmse_st(events, pair.truth.events).rmse for events in outputs)
@@ -28,7 +32,10 @@ def over_round_robin(model, pair):
 
 # The measure, and the least mean that is allowed in dB: a little under what the model reaches.
 FLOORS = {
-    "camera": (over_copying, 0.8),
+    "camera": (as_events_and_frames, 0.78),
+    "camera-4x": (as_events_and_frames, 0.63),
+    "camera-large": (as_events_and_frames, 1.24),
+    "camera-split": (over_copying, 0.8),
     "general": (over_round_robin, 0.58),
     "general-100us": (over_round_robin, 0.35),
     "general-4x": (over_round_robin, 0.34),

@@ -207,7 +207,14 @@ def test_a_hand_built_model(random):
     if part == 0:
         model = replace(model, **{pick(random, list(vars(model))[2:]): pick(random, ODD)})
     elif part == 1:
-        model = replace(model, layers=(model.layers[0], odd_layer(random, model.layers[1])))
+        model = replace(
+            model, layers=(model.layers[0], odd_layer(random, model.layers[1]), *model.layers[2:])
+        )
+    elif part == 2 and design.name == "level":
+        windows = pick(
+            random, [pick(random, ODD), (1, 2, 4, pick(random, ODD)), (pick(random, ODD), 2, 4, 12)]
+        )
+        model = replace(model, design=replace(design, window_steps=windows))
     elif part == 2 and vars(design):
         name = pick(random, list(vars(design.readout)))
         readout = replace(design.readout, **{name: odd_array(random, getattr(design.readout, name))})

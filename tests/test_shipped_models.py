@@ -14,13 +14,11 @@ from lava_esr.events.array import index_at
 from lava_esr.events.scenes import demo_scene
 from lava_esr.events.simulator import simulate
 from lava_esr.hardware import fit
-from lava_esr.network.encoding import encode
 from lava_esr.network.limits import check_chip_ranges
-from lava_esr.network.raster import unpack_counts, unpack_spikes
 from lava_esr.training.recipe import read_recipe
 
 each_model = pytest.mark.parametrize("name", netx_models.names())
-STEPS = 60
+TICKS = 60
 
 
 @each_model
@@ -36,6 +34,12 @@ def test_tiny_fits_one_loihi_2_at_128_by_128():
     assert fit("tiny", (128, 128), "loihi2").chips == 1
 
 
+def test_camera_fits_a_davis346_on_eight_loihi_2_chips_and_waits_16_ms():
+    report = fit("camera", (346, 260), "loihi2")
+    assert report.chips <= 8 and report.tiling.columns * report.tiling.rows <= 8
+    assert lava_esr.load("camera").delay_us <= 16_000
+
+
 @pytest.fixture(params=["real", "simulated"])
 def truth(request):
     if request.param == "simulated":
@@ -44,7 +48,7 @@ def truth(request):
 
 
 @each_model
-def test_slayer_lava_and_cpu_agree_on_every_spike_of_every_layer(name, truth):
+def test_slayer_lava_and_cpu_agree_on_every_message_of_every_layer(name, truth):
     torch = pytest.importorskip("torch")
     pytest.importorskip("lava")
     from lava_esr.backends.lava import LavaBackend
@@ -52,25 +56,26 @@ def test_slayer_lava_and_cpu_agree_on_every_spike_of_every_layer(name, truth):
 
     model = lava_esr.load(name)
     coarse = make_pair(truth, model.scale, own_protocol(model)).coarse
-    network, first = model.network(coarse.size), 50_000 // model.step_us - STEPS // 2
-    start, end = (index_at(coarse.events, step * model.step_us) for step in (first, first + STEPS))
-    counts = encode(coarse.events[start:end], network, first, STEPS, model.step_us)
+    network = model.network(coarse.size)
+    steps = TICKS // model.ticks_per_step
+    first = 50_000 // model.step_us - steps // 2
+    start, end = (index_at(coarse.events, step * model.step_us) for step in (first, first + steps))
+    given = model.encoder(coarse.size).encode(coarse.events[start:end], first, steps)
+    unit = 4096 if model.design.name == "level" else 1  # SLAYER's 1.0
     with LavaBackend(network, probe=True) as stock:
         layers = zip(
-            CpuBackend(network).run_layers(counts),
-            stock.run_layers(counts),
-            network.shapes[1:],
+            CpuBackend(network).run_layers(given),
+            stock.run_layers(given),
+            network.formats[1:],
             from_layers(model.layers),
             strict=True,
         )
-        slayer = (
-            torch.from_numpy(unpack_counts(counts, network.input_shape)).float().permute(1, 2, 3, 0)[None]
-        )
-        for ours, lavas, shape, block in layers:
+        slayer = torch.from_numpy(network.formats[0].unpack(given) / unit).float().permute(1, 2, 3, 0)[None]
+        for ours, lavas, messages, block in layers:
             slayer = block(slayer).detach()
-            assert ours.any()
-            np.testing.assert_array_equal(ours, lavas)
-            np.testing.assert_array_equal(unpack_spikes(ours, shape), slayer[0].permute(3, 0, 1, 2))
+            assert messages.unpack(ours).any()
+            np.testing.assert_array_equal(messages.unpack(ours), messages.unpack(lavas))
+            np.testing.assert_array_equal(messages.unpack(ours), unit * slayer[0].permute(3, 0, 1, 2))
 
 
 def test_stock_netx_runs_the_exported_file_itself(tmp_path):
@@ -113,8 +118,8 @@ def test_quality_on_natural_scenes(real_data):
     assert ours <= 0.93 * baseline
 
 
-def test_the_default_is_closest_to_a_simulated_finer_sensor():
-    models = [lava_esr.load(name) for name in (netx_models.DEFAULT, netx_models.MERGED_DEFAULT)]
+def test_camera_split_is_closer_to_a_simulated_finer_sensor_than_general_and_the_baselines():
+    models = [lava_esr.load(name) for name in ("camera-split", netx_models.MERGED_DEFAULT)]
     scores = evaluate(simulated_pairs(6, 2), models, ["native"])[0].mean
-    assert min(scores, key=lambda name: scores[name]["rmse"]) == netx_models.DEFAULT
-    assert max(scores, key=lambda name: scores[name]["psnr_20ms_db"]) == netx_models.DEFAULT
+    assert min(scores, key=lambda name: scores[name]["rmse"]) == "camera-split"
+    assert max(scores, key=lambda name: scores[name]["psnr_20ms_db"]) == "camera-split"

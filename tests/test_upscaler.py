@@ -19,9 +19,9 @@ each_design = pytest.mark.parametrize("design", DESIGNS)
 class Counting(CpuBackend):
     steps, may_skip = 0, True
 
-    def run(self, counts):
-        self.steps += counts.shape[1]
-        return super().run(counts)
+    def run(self, given):
+        self.steps += self.formats[0].ticks(given)
+        return super().run(given)
 
     @property
     def at_rest(self):

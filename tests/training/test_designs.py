@@ -10,7 +10,7 @@ import torch
 from lava_esr.errors import InputError
 from lava_esr.settings import within
 from lava_esr.training import designs
-from lava_esr.training.learner import Learner, StepFigures
+from lava_esr.training.learner import AdamLearner, StepFigures
 from lava_esr.training.loop import train
 from lava_esr.training.recipe import Recipe, fine_tuning, parse_recipe, read_recipe
 from lava_esr.training.validation import Validation
@@ -22,7 +22,7 @@ class ToyRecipe(Recipe):
     target: Annotated[float, within(0, 9)] = 3.0
 
 
-class ToyLearner(Learner):
+class ToyLearner(AdamLearner):
     """It learns one number, and stores it as a placed model's greed."""
 
     def build(self):
