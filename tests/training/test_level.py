@@ -74,7 +74,8 @@ def test_the_trained_function_is_the_one_that_runs(name):
     change = corrections[1] - corrections[0]
     expected = copied(event_frames(coarse, Windows(120_000, 20_000)), model.scale) + change
     assert np.abs(change).max() > 0.5
-    np.testing.assert_allclose(lava_esr.upscale_frames(coarse, model=model)[6], expected[0], atol=0.02)
+    rounding = 2 * 38 / model.design.level_unit  # a pair of channels loses up to a unit each in a step
+    np.testing.assert_allclose(lava_esr.upscale_frames(coarse, model=model)[6], expected[0], atol=rounding)
 
 
 def test_a_sample_holds_a_turned_crops_windows_and_the_truths_change(recordings):
