@@ -281,6 +281,7 @@ def test_an_interrupt_in_a_notebook():
             if message["msg_type"] == "stream":
                 texts.append(message["content"]["text"])
                 if len(texts) == 1:
+                    time.sleep(0.5)  # until the cell waits for the graph; in `print`, it would not end it
                     kernel.interrupt_kernel()
 
         cell = SCRIPT.replace('sys.argv[1] == "wait"', "True")
