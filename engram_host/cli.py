@@ -9,14 +9,13 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from engram_host.config import DEFAULT_FPS, MAX_RATE, Config, Detector, Policy
+from engram_host.config import DEFAULT_FPS, EVENT_MODEL, MAX_RATE, Config, Detector, Policy
 from engram_host.io.folders import refuse_inputs_in
 from lava_esr.cli.options import Force, Hints, Json, reads_events
 from lava_esr.cli.status import bar, status_line
 from lava_esr.cli.tables import print_json, print_table
 from lava_esr.errors import InputError, OutputError, needs_extra
 from lava_esr.files import atomic_output, check_output
-from netx_models import DEFAULT
 
 DEMO_VIDEO = Path("demo/lava-esr-video-demo.mp4")  # replaced unasked, so a name that no user's file has
 MAX_EVENT_FPS = 10_000
@@ -107,7 +106,7 @@ def run(
     events: Annotated[Path | None, _events_option("FILE", "An event recording of the same view.")] = None,
     event_model: Annotated[
         str, _events_option("NAME|FILE|none", "The spiking network that upscales the events.")
-    ] = DEFAULT,
+    ] = EVENT_MODEL,
     events_start: Annotated[
         int, _events_option("MICROSECONDS", "The time on the events' clock of the video's first frame.")
     ] = 0,
@@ -131,7 +130,7 @@ def run(
     has_frames = str(wide) != "-"
     if events is None and wide.suffix.lower() == ".aedat4":
         events = wide
-    if events is None and (hints or events_start or event_model != DEFAULT):
+    if events is None and (hints or events_start or event_model != EVENT_MODEL):
         raise InputError("an option for events was given without any; add --events FILE")
     if events_start and not has_frames:
         raise InputError("with - for WIDE, the frames start at the first event; leave out --events-start")

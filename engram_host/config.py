@@ -12,6 +12,7 @@ Association = Literal["learned", "random", "anywhere"]
 
 WIDE_SIDES = 8, 2560  # the least and most pixels along a side of the wide view
 MAX_RATE = 64
+EVENT_MODEL = "camera-split"  # the video weights were trained on its events, and do worse on a level model's
 DEFAULT_FPS = 30.0  # of frames that come without times
 DEFAULT_PERIOD_US = round(1e6 / DEFAULT_FPS)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from engram_host.config import Config
+from engram_host.config import EVENT_MODEL, Config
 from engram_host.evaluation.metrics import FrameScorer, GroundTruth
 from engram_host.eye import look, simulate_events, wide_view
 from engram_host.images import to_bytes, to_luma, upsample
@@ -47,7 +47,7 @@ class Demo:
 
     def in_process(self) -> Iterator[Frame]:
         stage = EngramStage(CONFIG)
-        feed = EventFeed(upscale_stream(self.events))
+        feed = EventFeed(upscale_stream(self.events, EVENT_MODEL))
         for t_us, wide in self.wide.items():
             feed.deliver(stage, t_us)
             yield from stage.push(wide, look(self.truths[t_us], stage.wanted(size_of(wide))), t_us)

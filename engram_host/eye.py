@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from engram_host.config import WIDE_SIDES
+from engram_host.config import EVENT_MODEL, WIDE_SIDES
 from engram_host.images import downsample, to_bytes, to_luma
 from engram_host.observations import Array, Box, Glimpse, Size
 from lava_esr.errors import InputError
@@ -12,7 +12,7 @@ from lava_esr.events.array import check_whole
 from lava_esr.events.simulator import Sensor, Simulator
 from lava_esr.events.stream import EventStream
 
-EVENT_MODELS = "camera", "general"  # the shipped spiking networks that suit this eye's events
+EVENT_MODELS = EVENT_MODEL, "general"  # the shipped spiking networks that suit this eye's events
 
 
 def wide_box(size: Size, scale: int) -> Box:

@@ -8,7 +8,7 @@ wide frames ────────► │ Engram │ ─► requests ─► Ey
 from collections.abc import Generator, Iterable
 from typing import Any, Literal, get_args
 
-from engram_host.config import Config
+from engram_host.config import EVENT_MODEL, Config
 from engram_host.observations import Array, Frame
 from engram_host.processes.engram import Engram, Eye, Look, Request
 from lava_esr.errors import InputError
@@ -19,7 +19,6 @@ from lava_esr.processes.packets import event_packets
 from lava_esr.processes.stock import import_netx
 from lava_esr.processes.streams import Source, run_graph
 from lava_esr.processes.upscaling import FusedUpscaler, NetxUpscaler
-from netx_models import DEFAULT
 
 __all__ = ["Request", "SrStage", "graph_frames"]
 
@@ -32,7 +31,7 @@ def graph_frames(
     look: Look | None = None,
     config: Config | None = None,
     *,
-    model: ModelLike = DEFAULT,
+    model: ModelLike = EVENT_MODEL,
     sr: SrStage = "fused",
     live: bool = False,
 ) -> Generator[Frame, None, None]:

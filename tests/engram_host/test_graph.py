@@ -10,6 +10,7 @@ pytest.importorskip("lava", reason="needs the lava extra")
 pytest.importorskip("cv2", reason="needs the video extra")
 
 from engram_host import Config, EngramStage, Glimpse
+from engram_host.config import EVENT_MODEL
 from engram_host.eye import look, wide_view
 from engram_host.graph import graph_frames
 from engram_host.processes.engram import Engram
@@ -19,7 +20,6 @@ from lava_esr.events.array import no_events
 from lava_esr.events.scenes import demo_scene
 from lava_esr.events.simulator import simulate
 from lava_esr.processes.streams import Source, run_graph
-from netx_models import DEFAULT
 from tests.processes.leaks import nothing_leaks
 
 TIMES_US = range(0, 60_000, 12_000)
@@ -41,7 +41,7 @@ def camera(request):
     return look(filmed()[0][request.frame], request.boxes)
 
 
-def in_process(wide, events, config, model=DEFAULT, glimpses=True):
+def in_process(wide, events, config, model=EVENT_MODEL, glimpses=True):
     stage, finer, frames = EngramStage(config), upscale(events, model), []
     stage.push_events(finer.events, finer.size)
     for (t_us, image), truth in zip(wide, filmed()[0], strict=True):
