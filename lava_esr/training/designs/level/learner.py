@@ -41,7 +41,7 @@ MAX_SHARE = 0.86  # the share beyond which they cost
 def orthogonalised(update: Tensor) -> Tensor:
     """Nearly the closest orthogonal matrix, by the Newton-Schulz iteration of Jordan et al.'s Muon.
 
-    On these small networks such steps learn several times as fast as Adam's.
+    In short runs of these small networks, such steps learned faster than Adam's.
     """
     matrix = update.flatten(1) / (update.norm() + 1e-9)
     for _ in range(5):
